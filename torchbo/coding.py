@@ -1,0 +1,153 @@
+"""Configurations as points in the unit cube, one column per parameter, in NumPy arrays or torch tensors alike.
+
+Every value of a discrete parameter owns a cell of its column. A point is *snapped* when it sits at the centre of
+its cells, with 0.5 for parameters that do not exist there. Shapes: n points, d parameters.
+"""
+
+from collections.abc import Callable, Sequence
+from functools import partial
+from types import ModuleType
+from typing import Any
+
+import numpy as np
+
+from torchbo.parameters import Choice, Int
+from torchbo.space import Params, Space
+
+Array = Any  # a NumPy array or a torch tensor
+_LARGEST_GRID = 2**24  # entries (points times parameters) that are worth enumerating to prove a space used up
+_DRAW_ROUNDS = 10  # each twice the size of the last
+
+
+class Coding:
+    """`xp` is the array library, and `array(values, dtype=)` puts values where that library computes."""
+
+    def __init__(self, space: Space, xp: ModuleType = np, array: Callable[..., Array] = np.asarray) -> None:
+        self.space, self.xp, self._array = space, xp, array
+        self.array = partial(array, dtype=xp.float64)
+        self.axes = [parameter.axis for parameter in space.parameters.values()]
+        low, high, log, real, ordered = np.array(self.axes, dtype=float).T
+        edges = np.stack([low, high]) + np.outer([-0.5, 0.5], 1 - real)
+        start, end = np.log(edges, out=edges, where=log > 0)
+        self.low, self.high, self._start, self._span = map(self.array, (low, high, start, end - start))
+        self._log, self.real, self.ordered = (array(flags > 0, dtype=xp.bool) for flags in (log, real, ordered))
+        self._any_log, self.any_real = bool(log.any()), bool(real.any())
+        self._salt = array(np.random.default_rng(0).integers(2**62, size=len(space)) * 2 + 1, dtype=xp.int64)
+
+    def numbers(self, points: Array) -> Array:
+        """The axis numbers of the cells that points lie in."""
+        xp, raw = self.xp, self._start + points * self._span
+        if self._any_log:
+            raw = xp.where(self._log, xp.exp(raw * self._log), raw)
+        numbers = xp.clip(xp.where(self.real, raw, xp.round(raw)), self.low, self.high)
+        # Rounding in exp would otherwise report a bound of 0.1 as 0.09999999999999998.
+        return xp.where(points <= 0, self.low, xp.where(points >= 1, self.high, numbers)) if self._any_log else numbers
+
+    def points(self, numbers: Array) -> Array:
+        """The snapped points at these axis numbers."""
+        xp, raw = self.xp, numbers
+        if self._any_log:
+            raw = xp.where(self._log, xp.log(xp.where(self._log, raw, 1.0)), raw)
+        points = (raw - self._start) / self._span
+        return xp.where(self.active(numbers), points, 0.5) if self.space.conditions else points
+
+    def snap(self, points: Array) -> Array:
+        return self.points(self.numbers(points))
+
+    def decode(self, points: Array) -> list[Params]:
+        return [self.space.params(row) for row in self.numbers(points).tolist()]
+
+    def encode(self, configurations: Sequence[Params]) -> Array:
+        rows = np.array([self.space.numbers(params) for params in configurations], dtype=float)
+        return self.points(self.array(rows.reshape(-1, len(self.space))))
+
+    def _columns(self, numbers: Array) -> dict[str, Array]:
+        return {name: numbers[..., column] for column, name in enumerate(self.space.parameters)}
+
+    def active(self, numbers: Array) -> Array:
+        """Which parameters exist at each point."""
+        mask = self.xp.ones_like(numbers, dtype=self.xp.bool)
+        activity = self.space.activity(self._columns(numbers))
+        for column, name in enumerate(self.space.parameters):
+            if name in activity:
+                mask[..., column] = activity[name]
+        return mask
+
+    def legal(self, points: Array) -> Array:
+        """Which points satisfy the space's rules."""
+        legal = self.xp.ones_like(points[..., 0], dtype=self.xp.bool)
+        if not self.space.rules:
+            return legal
+        columns = self._columns(self.numbers(points))
+        activity = self.space.activity(columns)
+
+        def values(name: str) -> Array:
+            parameter = self.space.parameters[name]
+            if isinstance(parameter, Choice):
+                return self.array(parameter.values)[self._array(columns[name], dtype=self.xp.int64)]
+            return parameter.origin + columns[name] * parameter.step if isinstance(parameter, Int) else columns[name]
+
+        for rule in self.space.rules:
+            with np.errstate(all="ignore"):
+                holds = rule.holds(values)
+            for name in rule.names & activity.keys():
+                holds = holds | ~activity[name]
+            legal = legal & holds
+        return legal
+
+    def keys(self, points: Array) -> Array:
+        """A 64-bit hash of each snapped point. Reals within a billionth of their range count as the same."""
+        return (self._array(self.xp.round(points * 2.0**30), dtype=self.xp.int64) * self._salt).sum(-1)
+
+    def allowed(self, points: Array, taken: Array) -> Array:
+        """Which snapped points are legal, and not among the `taken` keys."""
+        return self.legal(points) & ~self.xp.isin(self.keys(points), taken)
+
+    def fresh(self, points: Array, taken: Array) -> Array:
+        """The allowed points, each once, in their order."""
+        points = points[self.allowed(points, taken)]
+        first = np.unique(np.array(self.keys(points).tolist(), dtype=np.int64), return_index=True)[1]
+        return points[self._array(np.sort(first), dtype=self.xp.int64)]
+
+    def grid(self) -> Array:
+        """Every combination of values of a finite space."""
+        sizes = [int(axis.high - axis.low) + 1 for axis in self.axes]
+        levels = np.empty((int(self.space.grid_size), len(sizes)))
+        rest = np.arange(len(levels))
+        for column, size in enumerate(sizes):
+            rest, levels[:, column] = np.divmod(rest, size)
+        return self.points(self.low + self.array(levels))
+
+    def sample(self, count: int, taken: Array, rng: np.random.Generator) -> Array:
+        """Distinct allowed points, at random. Fewer than `count` only when no more can be found."""
+        d, found = len(self.space), self.array(np.empty((0, len(self.space))))
+        entries = self.space.grid_size * d
+        for doubling in range(_DRAW_ROUNDS):
+            size = min(max(count, 512) << doubling, max(count, _LARGEST_GRID // 8 // d))
+            whole = entries <= _LARGEST_GRID and (size >= self.space.grid_size or doubling == _DRAW_ROUNDS - 1)
+            drawn = self.snap(self.array(rng.random((size if doubling else count, d))))
+            found = self.fresh(self.xp.concatenate([found, drawn]), taken)
+            if len(found) < count and whole:
+                grid = self.grid()
+                order = self._array(rng.permutation(len(grid)), dtype=self.xp.int64)
+                return self.fresh(self.xp.concatenate([found, grid[order]]), taken)[:count]
+            if len(found) >= count:
+                break
+        return found[:count]
+
+    def move(self, points: Array, rng: np.random.Generator, extra: float = 0.5) -> Array:
+        """A neighbour of each point: one parameter changes, and on average `extra` others.
+
+        An ordered parameter takes a step of random size, of at least one level; a category becomes another.
+        """
+        xp, (n, d) = self.xp, points.shape
+        before = self.numbers(points)
+        luck, steps = self.array(rng.random((2, n, d))), rng.standard_normal((n, d))
+        steps = self.array(steps * 0.5 * 0.04 ** rng.random((n, 1)))
+        priority = luck[0] * self.active(before) if self.space.conditions else luck[0]
+        changed = (priority == xp.amax(priority, -1)[:, None]) | (priority > 1 - extra / d)
+        stepped = self.numbers(points + steps)
+        nudge = xp.where(before == self.low, 1.0, xp.where(before == self.high, -1.0, xp.sign(steps)))
+        stepped = xp.where((stepped == before) & ~self.real, xp.clip(before + nudge, self.low, self.high), stepped)
+        other = (before + 1 + xp.floor(luck[1] * self.high)) % (self.high - self.low + 1)
+        return self.points(xp.where(changed, xp.where(self.ordered, stepped, other), before))

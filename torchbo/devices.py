@@ -1,0 +1,29 @@
+"""Where the surrogate runs."""
+
+import re
+
+from torchbo.errors import ConfigError
+
+# Results below which `auto` stays on the CPU: a proposal there is bound by call overhead, which CUDA only adds to.
+AUTO_CUDA_RESULTS = 500
+
+
+def check_device(device: object) -> str:
+    """The device's name, if it can be used. Loads torch only to look for a GPU that was asked for."""
+    name = str(device)
+    if not (match := re.fullmatch(r"auto|cpu|cuda(?::(\d+))?", name)):
+        raise ConfigError(f"Unknown device {name!r}. Use auto, cpu, cuda or cuda:N; the surrogate needs float64.")
+    if name.startswith("cuda"):
+        import torch
+
+        if (count := torch.cuda.device_count()) <= int(match[1] or 0):
+            raise ConfigError(f"device={name}, but PyTorch sees {count or 'no'} GPU(s) here. Use device=auto or cpu.")
+    return name
+
+
+def choose_device(device: str, results: int) -> str:
+    if device != "auto":
+        return device
+    import torch
+
+    return "cuda" if results >= AUTO_CUDA_RESULTS and torch.cuda.is_available() else "cpu"
