@@ -1,11 +1,15 @@
 """Where the surrogate runs."""
 
 import re
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 from torchbo.errors import ConfigError
 
 # Results below which `auto` stays on the CPU: a proposal there is bound by call overhead, which CUDA only adds to.
 AUTO_CUDA_RESULTS = 500
+# Results below which more threads gain nothing, and lose much when trials keep the other cores busy.
+THREADED_RESULTS = 500
 
 
 def check_device(device: object) -> str:
@@ -27,3 +31,15 @@ def choose_device(device: str, results: int) -> str:
     import torch
 
     return "cuda" if results >= AUTO_CUDA_RESULTS and torch.cuda.is_available() else "cpu"
+
+
+@contextmanager
+def threads_for(results: int) -> Iterator[None]:
+    import torch
+
+    threads = torch.get_num_threads()
+    torch.set_num_threads(threads if results >= THREADED_RESULTS else 1)
+    try:
+        yield
+    finally:
+        torch.set_num_threads(threads)

@@ -46,6 +46,10 @@ class History:
         rows = [[metrics.get(name, np.nan) for name in self.goals.metrics] for metrics in reported]
         return np.array(rows, dtype=float).reshape(-1, len(self.goals.metrics))
 
+    @property
+    def can_be_modelled(self) -> bool:
+        return bool((np.isfinite(self.values).sum(0) >= 2).all())
+
     def in_state(self, state: str) -> np.ndarray:
         return np.array([trial.state == state for trial in self.inside], dtype=bool)
 

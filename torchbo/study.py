@@ -14,7 +14,7 @@ import numpy as np
 
 from torchbo import table
 from torchbo.coding import Coding
-from torchbo.devices import check_device
+from torchbo.devices import check_device, choose_device
 from torchbo.errors import ConfigError, MissingMetricError, TorchboError, did_you_mean
 from torchbo.history import History
 from torchbo.ledger import Ledger
@@ -242,9 +242,14 @@ class Study:
 
     def surrogate(self) -> "Surrogate":
         """The fitted model: a GPyTorch model that BoTorch's acquisition functions accept."""
-        from torchbo.surrogates.model import fit_surrogate
+        from torchbo.surrogates.belief import fit_belief
+        from torchbo.surrogates.model import build_surrogate
 
-        return fit_surrogate(self._history(), self._options.device)
+        history = self._history()
+        if not history.can_be_modelled:
+            raise TorchboError("There is no surrogate yet: it needs two results for each metric.")
+        belief = fit_belief(history, choose_device(self._options.device, len(history.inside)))
+        return build_surrogate(belief, self.goals.metrics)
 
     def to_dataframe(self) -> "pandas.DataFrame":
         import pandas

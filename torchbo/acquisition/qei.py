@@ -1,0 +1,56 @@
+"""Noisy batch expected improvement in log form (Letham et al., 2019; Ament et al., 2023)."""
+
+import math
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from torchbo._x import X
+from torchbo.acquisition.fantasies import Fantasies
+from torchbo.surrogates.belief import Belief
+
+TAIL = -30.0  # below this many deviations the normal density is about to underflow
+
+
+def unit_improvement(z: Tensor) -> Tensor:
+    """E[max(z - ε, 0)] for a standard normal ε. With erfc it keeps 13 digits down to the TAIL."""
+    density = (z.square() * -0.5).exp()
+    return torch.addcmul(density, z, (z * -math.sqrt(0.5)).erfc(), value=math.sqrt(math.pi / 2)) / math.sqrt(2 * math.pi)
+
+
+def log_unit_improvement(z: Tensor) -> Tensor:
+    """Beyond the TAIL it falls as the log density does, so candidates there still rank and have a gradient."""
+    return unit_improvement(z.clamp_min(TAIL)).log() - 0.5 * (z.clamp_max(TAIL).square() - TAIL**2)
+
+
+class ExpectedImprovement:
+    """The log of what a point adds to the batch's expected improvement on the best feasible latent value."""
+
+    diminishing = True
+
+    def __init__(
+        self, belief: Belief, rng: np.random.Generator, draws: int = 32, widen: float = X.get("widen", 1.5)
+    ) -> None:
+        self._belief, self._widen = belief, widen
+        self._fantasies = Fantasies(belief, belief.at_results.take(belief.contenders(16)), draws, rng)
+        # Where a draw has nothing feasible, any feasible point counts as a large gain.
+        self._best = (belief.data.targets[0].max() + 3).expand(draws)
+        self._include(self._fantasies.values)
+        if X.get("obs", 1):
+            self._best = self._best.clamp_max(belief.data.targets[0].min())
+
+    def _include(self, values: Tensor) -> None:
+        feasible = values[0].masked_fill(~self._belief.limits.met(values), math.inf)
+        self._best = torch.cat([self._best[None], feasible]).amin(0)
+
+    def add(self, points: Tensor) -> None:
+        self._include(self._fantasies.add(self._belief.gp.locate(points)))
+
+    def __call__(self, points: Tensor) -> Tensor:
+        mean, deviation = self._fantasies.predict(points)
+        spread = deviation[0] * self._widen
+        logs = log_unit_improvement((self._best - mean[0]) / spread)
+        if self._belief.limits.box:
+            logs = logs + self._belief.limits.log_probability(mean, deviation)
+        return logs.logsumexp(-1) + (spread[:, 0] / len(self._best)).log()

@@ -1,0 +1,67 @@
+"""Whole functions drawn from the posterior (Wilson et al., 2020), and the fronts of such functions."""
+
+import math
+from collections.abc import Callable
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from torchbo._x import X
+from torchbo.pareto import pareto_mask, spread_out
+from torchbo.surrogates.belief import Belief
+
+
+class FunctionDraws:
+    """A prior draw from random Fourier features, corrected to agree with the results."""
+
+    def __init__(self, belief: Belief, count: int, rng: np.random.Generator, waves: int = 384) -> None:
+        self._gp, array = belief.gp, belief.coding.array
+        b, n, f = self._gp.scaled.shape
+        # The spectrum of Matérn-5/2 is Student's t with 5 degrees of freedom.
+        self._frequencies = array(rng.standard_normal((b, f, waves)) / np.sqrt(rng.chisquare(5, (b, 1, waves)) / 5))
+        self._phases = array(rng.uniform(0, 2 * math.pi, (b, 1, waves)))
+        self._amplitudes = array(rng.standard_normal((b, waves, count))) * (2 * self._gp.signal / waves).sqrt()[..., None]
+        noise = array(rng.standard_normal((b, n, count))) * self._gp.noise.sqrt()[..., None]
+        residuals = self._gp.whitened[..., None] - self._gp.root @ (self._prior(self._gp.scaled) + noise)
+        self._corrections = self._gp.root.mT @ residuals
+
+    def _prior(self, scaled: Tensor) -> Tensor:
+        return torch.baddbmm(self._phases, scaled, self._frequencies).cos() @ self._amplitudes
+
+    def __call__(self, points: Tensor) -> Tensor:
+        """c x d -> b x c x s"""
+        scaled = self._gp.scale(points)
+        correction = self._gp.prior_covariance(scaled, self._gp.scaled) @ self._corrections
+        return self._gp.constant[..., None] + self._prior(scaled) + correction
+
+
+def search_fronts(
+    belief: Belief,
+    evaluate: Callable[[Tensor], tuple[Tensor, Tensor]],
+    size: int,
+    rng: np.random.Generator,
+    rounds: int = X.get("frounds", 3),
+) -> tuple[Tensor, list[Tensor]]:
+    """Legal points, and for each of s problems the rows of its feasible front, thinned to `size`.
+
+    `evaluate` gives losses (m x c x s) and how far each point is from feasible (c x s, zero if it is).
+    """
+    coding = belief.coding
+    nothing = coding.keys(belief.points[:0])
+    points = coding.fresh(torch.cat([belief.points, coding.sample(512, nothing, rng)]), nothing)
+    losses, misses = evaluate(points)
+    for _ in range(rounds):
+        parents = torch.cat([*_fronts(losses, misses), misses.argmin(0)]).unique()
+        parents = parents[torch.as_tensor(rng.integers(len(parents), size=512), device=parents.device)]
+        children = coding.fresh(coding.move(points[parents], rng, extra=1.0), coding.keys(points))
+        more_losses, more_misses = evaluate(children)
+        points, losses = torch.cat([points, children]), torch.cat([losses, more_losses], 1)
+        misses = torch.cat([misses, more_misses])
+    fronts = _fronts(losses, misses)
+    return points, [rows[spread_out(losses[:, rows, draw].T, size)] for draw, rows in enumerate(fronts)]
+
+
+def _fronts(losses: Tensor, misses: Tensor) -> list[Tensor]:
+    feasible = [column.nonzero()[:, 0] for column in (misses <= 0).T]
+    return [rows[pareto_mask(losses[:, rows, draw].T)] for draw, rows in enumerate(feasible)]

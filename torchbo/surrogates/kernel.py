@@ -1,0 +1,67 @@
+"""Matérn-5/2 over mixed and conditional parameters (Garrido-Merchán and Hernández-Lobato, 2020).
+
+The kernel sees a point only through its snapped form, so it is constant on each cell of a discrete parameter.
+"""
+
+import math
+from functools import partial
+
+import torch
+from torch import Tensor
+
+from torchbo.coding import Coding
+from torchbo.space import Space
+
+
+def torch_coding(space: Space, device: torch.device | str) -> Coding:
+    return Coding(space, torch, partial(torch.as_tensor, device=device))
+
+
+class Features:
+    """Snapped points -> coordinates in which distance means difference. Each belongs to one parameter.
+
+    An ordered parameter gives its position. A category gives a one-hot block, scaled so that a mismatch counts 1.
+    A conditional parameter's coordinates are zero where it does not exist, and one more says whether it does.
+    """
+
+    def __init__(self, coding: Coding) -> None:
+        self.coding = coding
+        ordered = [column for column, axis in enumerate(coding.axes) if axis.ordered]
+        cells = [
+            (column, (level + 0.5) / (axis.high + 1))
+            for column, axis in enumerate(coding.axes)
+            for level in range(0 if axis.ordered else int(axis.high) + 1)
+        ]
+        conditional = [column for column, name in enumerate(coding.space.parameters) if name in coding.space.conditions]
+        owners = [*ordered, *(column for column, _ in cells), *conditional]
+        self.owner = torch.tensor(owners, device=coding.low.device)  # f: the parameter behind each coordinate
+        self._ordered, self._nominal, self._conditional = self.owner.split([len(ordered), len(cells), len(conditional)])
+        self._centres = coding.array([centre for _, centre in cells])
+
+    def __call__(self, points: Tensor) -> Tensor:
+        """... x d -> ... x f"""
+        if not len(self._nominal) and not len(self._conditional):
+            return points - 0.5
+        matches = (points.detach()[..., self._nominal] - self._centres).abs() < 1e-9
+        parts = [points[..., self._ordered] - 0.5, matches.to(points.dtype) * math.sqrt(0.5)]
+        if not len(self._conditional):
+            return torch.cat(parts, -1)
+        active = self.coding.active(self.coding.numbers(points.detach()))
+        parts.append(torch.full_like(points, 0.5)[..., self._conditional])
+        return torch.cat(parts, -1) * active[..., self.owner]
+
+
+def distances(first: Tensor, second: Tensor) -> Tensor:
+    """√5 times the distances between the rows of two batches of scaled features."""
+    squares = first.square().sum(-1, keepdim=True) + second.square().sum(-1).unsqueeze(-2)
+    squares = torch.baddbmm(squares, first, second.mT, beta=5, alpha=-10)
+    return squares.clamp_min_(1e-30).sqrt_()  # the floor keeps the gradient finite where points meet
+
+
+def matern(distance: Tensor) -> Tensor:
+    return torch.addcmul(distance, distance, distance, value=1 / 3).add_(1) * distance.neg().exp_()
+
+
+def matern_slope(distance: Tensor) -> Tensor:
+    """Times a parameter's share of the squared scaled distance: the derivative of `matern` by its log lengthscale."""
+    return (distance + 1).mul_(5 / 3).mul_(distance.neg().exp_())

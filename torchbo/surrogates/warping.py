@@ -1,0 +1,48 @@
+"""The map from a metric's losses to the values that its GP models."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from torchbo._x import X
+
+KNEE = 0.1  # of the offset: how near its pole the logarithm becomes a line
+
+
+@dataclass(frozen=True)
+class Warp:
+    """Standardised log(1 + (loss - best) / offset). Fields are b x 1.
+
+    The logarithm tames the few very bad results that tuning always yields, which would otherwise take up all of
+    the GP's variance. Near its pole it continues as a line, so that any bound can be warped.
+    """
+
+    best: Tensor
+    offset: Tensor
+    centre: Tensor
+    spread: Tensor
+
+    def __call__(self, losses: Tensor) -> Tensor:
+        ratio = 1 + (losses - self.best) / self.offset
+        return (ratio.clamp_min(KNEE).log() + (ratio / KNEE - 1).clamp_max(0) - self.centre) / self.spread
+
+    def inverse(self, values: Tensor) -> Tensor:
+        logs, knee = values * self.spread + self.centre, math.log(KNEE)
+        return self.best + self.offset * (logs.clamp_min(knee).expm1() + KNEE * (logs - knee).clamp_max(0))
+
+    def select(self, rows: list[int] | slice) -> "Warp":
+        return Warp(self.best[rows], self.offset[rows], self.centre[rows], self.spread[rows])
+
+
+def warp_constants(losses: np.ndarray, softness: float) -> tuple[float, float, float, float]:
+    """A `Warp`'s fields for one metric's results. The offset is `softness` times their median distance to the best."""
+    gaps = np.sort(losses - losses.min())
+    positive = gaps[gaps > 0]
+    if not len(positive):
+        return losses.min(), abs(losses.min()) or 1.0, 0.0, 1.0
+    offset = softness * positive[int(X.get("wq", 0.5) * (len(positive) - 1) + 0.5)]
+    logs = np.log1p(gaps.clip(max=offset * 1e100) / offset)
+    return losses.min(), offset, logs.mean(), logs.std()
