@@ -1,2 +1,3 @@
 import json, os
+
 X = json.loads(os.environ.get("TBX", "{}"))

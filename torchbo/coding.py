@@ -55,7 +55,21 @@ class Coding:
         return self.points(self.numbers(points))
 
     def decode(self, points: Array) -> list[Params]:
-        return [self.space.params(row) for row in self.numbers(points).tolist()]
+        if not self.space.pool:
+            return [self.space.params(row) for row in self.numbers(points).tolist()]
+        # A pool's own numbers, so that reals come back to the last digit.
+        rows = [int((self.pool[1] == key).nonzero()[0][0]) for key in self.keys(points)]
+        return [self.space.params(row) for row in self.space.pool.numbers[rows].tolist()]
+
+    @property
+    def pool(self) -> tuple[Array, Array]:
+        """The points and keys of the pool's rows."""
+        assert self.space.pool
+        cache, where = self.space.pool.cache, (self.xp.__name__, str(getattr(self.low, "device", "")))
+        if where not in cache:
+            points = self.points(self.array(self.space.pool.numbers))
+            cache[where] = points, self.keys(points)
+        return cache[where]
 
     def encode(self, configurations: Sequence[Params]) -> Array:
         rows = np.array([self.space.numbers(params) for params in configurations], dtype=float)
@@ -110,7 +124,9 @@ class Coding:
         return points[self._array(np.sort(first), dtype=self.xp.int64)]
 
     def grid(self) -> Array:
-        """Every combination of values of a finite space."""
+        """Every combination of values of a finite space, or every row of a pool."""
+        if self.space.pool:
+            return self.pool[0]
         sizes = [int(axis.high - axis.low) + 1 for axis in self.axes]
         levels = np.empty((int(self.space.grid_size), len(sizes)))
         rest = np.arange(len(levels))
@@ -121,11 +137,12 @@ class Coding:
     def sample(self, count: int, taken: Array, rng: np.random.Generator) -> Array:
         """Distinct allowed points, at random. Fewer than `count` only when no more can be found."""
         d, found = len(self.space), self.array(np.empty((0, len(self.space))))
-        entries = self.space.grid_size * d
+        size_of_grid = len(self.space.pool.numbers) if self.space.pool else self.space.grid_size
+        listable = self.space.pool or size_of_grid * d <= _LARGEST_GRID
         for doubling in range(_DRAW_ROUNDS):
             size = min(max(count, 512) << doubling, max(count, _LARGEST_GRID // 8 // d))
-            whole = entries <= _LARGEST_GRID and (size >= self.space.grid_size or doubling == _DRAW_ROUNDS - 1)
-            drawn = self.snap(self.array(rng.random((size if doubling else count, d))))
+            whole = listable and (size >= size_of_grid or doubling == _DRAW_ROUNDS - 1)
+            drawn = self._draw(size if doubling else count, rng)
             found = self.fresh(self.xp.concatenate([found, drawn]), taken)
             if len(found) < count and whole:
                 grid = self.grid()
@@ -134,6 +151,23 @@ class Coding:
             if len(found) >= count:
                 break
         return found[:count]
+
+    def _draw(self, count: int, rng: np.random.Generator) -> Array:
+        if self.space.pool:
+            return self.pool[0][self._array(rng.integers(len(self.pool[0]), size=count), dtype=self.xp.int64)]
+        return self.snap(self.array(rng.random((count, len(self.space)))))
+
+    def nearby(self, parents: Array, count: int, rng: np.random.Generator, extra: float) -> Array:
+        """About `count` points near the parents: moves from them, or the nearest rows of a pool."""
+        if not self.space.pool:
+            return self.move(
+                parents[self._array(rng.permutation(count) % len(parents), dtype=self.xp.int64)], rng, extra
+            )
+        rows, parents = self.pool[0], parents[self._array(rng.permutation(len(parents))[:16], dtype=self.xp.int64)]
+        gaps = (rows * rows).sum(-1) - 2 * parents @ rows.T
+        each = min(len(rows), -(-count // len(parents)))
+        nearest = gaps.argsort(-1)[:, :each] if self.xp is np else gaps.topk(each, largest=False).indices
+        return rows[nearest.reshape(-1)]
 
     def move(self, points: Array, rng: np.random.Generator, extra: float = 0.5) -> Array:
         """A neighbour of each point: one parameter changes, and on average `extra` others.

@@ -8,9 +8,9 @@ import numpy as np
 
 from torchbo.errors import ConfigError
 from torchbo.objectives import Goals
-from torchbo.parameters import identity
 from torchbo.space import Space
-from torchbo.trial import Trial
+from torchbo.stopping import projected_losses
+from torchbo.trial import Metrics, Trial
 
 NEAREST_MISSES = 3
 
@@ -20,31 +20,54 @@ class History:
     space: Space
     goals: Goals
     trials: Sequence[Trial]
-    # Trial number -> axis numbers, or None outside the space. The study keeps it from one proposal to the next.
-    places: dict[int, list[float] | None] = field(default_factory=dict)
+    repeats: int = 1  # runs of each configuration
+    # (number, start time) of a trial -> its axis numbers, or None outside the space. Kept between proposals.
+    places: dict[tuple[int, float | None], list[float] | None] = field(default_factory=dict)
+
+    def _place(self, trial: Trial) -> list[float] | None:
+        if (key := (trial.number, trial.started)) not in self.places:
+            try:
+                self.places[key] = self.space.numbers(trial.configuration)
+            except ConfigError:
+                self.places[key] = None
+        return self.places[key]
 
     @cached_property
     def inside(self) -> list[Trial]:
         """The trials that lie in the space, which a resume may have narrowed."""
-        for trial in self.trials:
-            if trial.number not in self.places:
-                try:
-                    self.places[trial.number] = self.space.numbers(trial.params)
-                except ConfigError:
-                    self.places[trial.number] = None
-        return [trial for trial in self.trials if self.places[trial.number] is not None]
+        return [trial for trial in self.trials if self._place(trial) is not None]
 
     @cached_property
     def numbers(self) -> np.ndarray:
         """The axis numbers of the trials `inside`: n x d."""
-        return np.array([self.places[trial.number] for trial in self.inside], dtype=float).reshape(-1, len(self.space))
+        return np.array([self._place(trial) for trial in self.inside], dtype=float).reshape(-1, len(self.space))
+
+    def _table(self, rows: list[Metrics]) -> np.ndarray:
+        names = self.goals.metrics
+        return np.array([[row.get(name, np.nan) for name in names] for row in rows], dtype=float).reshape(
+            -1, len(names)
+        )
 
     @cached_property
     def values(self) -> np.ndarray:
-        """The goals' metrics in the completed trials `inside`, NaN where there is none: n x metrics."""
-        reported = [trial.metrics if trial.state == "completed" else {} for trial in self.inside]
-        rows = [[metrics.get(name, np.nan) for name in self.goals.metrics] for metrics in reported]
-        return np.array(rows, dtype=float).reshape(-1, len(self.goals.metrics))
+        """The goals' metrics in the trials `inside`, NaN where there is none: n x metrics.
+
+        For a stopped trial, an objective with a curve is where that curve is expected to have ended.
+        """
+        values = self._table(
+            [trial.metrics if trial.state in ("completed", "stopped") else {} for trial in self.inside]
+        )
+        if self.in_state("stopped").any():
+            for column, (name, sign) in enumerate(zip(self.goals.objectives, self.goals.signs, strict=True)):
+                projected = projected_losses(self.inside, name, sign)
+                rows = [row for row, trial in enumerate(self.inside) if trial.number in projected]
+                values[rows, column] = [sign * projected[self.inside[row].number] for row in rows]
+        return values
+
+    @cached_property
+    def errors(self) -> np.ndarray:
+        """The standard errors of `values`, NaN where none was given."""
+        return self._table([trial.errors for trial in self.inside])
 
     @property
     def can_be_modelled(self) -> bool:
@@ -55,17 +78,24 @@ class History:
 
     @cached_property
     def results(self) -> list[Trial]:
-        """Completed trials. Partial results of one configuration are joined, under the first one's number."""
+        """Completed trials, under the first one's number where several make one result.
+
+        Repeats are averaged once they have all completed. Partial results of one configuration are joined.
+        """
         whole: list[Trial] = []
         partial: dict[str, Trial] = {}
+        repeated: dict[str, list[Trial]] = {}
         wanted = set(self.goals.metrics)
-        for trial in self.trials:
-            if trial.state == "completed" and wanted <= trial.metrics.keys():
+        for trial in (trial for trial in self.trials if trial.state == "completed"):
+            if trial.repeat:
+                repeated.setdefault(trial.key, []).append(trial)
+            elif wanted <= trial.metrics.keys():
                 whole.append(trial)
-            elif trial.state == "completed":
-                first = partial.setdefault(key := identity(sorted(trial.params.items())), trial)
+            else:
+                first = partial.setdefault(key := trial.key, trial)
                 partial[key] = replace(first, metrics=trial.metrics | first.metrics)
-        return sorted([*whole, *partial.values()], key=lambda trial: trial.number)
+        averaged = [_average(runs) for runs in repeated.values() if len(runs) >= self.repeats]
+        return sorted([*whole, *partial.values(), *averaged], key=lambda trial: trial.number)
 
     def pareto_front(self) -> list[Trial]:
         """The feasible results that no other dominates, best first in the first objective."""
@@ -93,3 +123,11 @@ class History:
         typical = np.median(np.abs(excess), axis=0)
         total = (excess.clip(min=0) / np.where(typical > 0, typical, 1)).sum(1)
         return [misses[index] for index in np.argsort(total, kind="stable")[:NEAREST_MISSES]]
+
+
+def _average(runs: list[Trial]) -> Trial:
+    columns = {name: [run.metrics[name] for run in runs if name in run.metrics] for name in runs[0].metrics}
+    with np.errstate(invalid="ignore"):  # a metric outside the goals may be infinite
+        metrics = {name: float(np.mean(values)) for name, values in columns.items()}
+        errors = {name: float(np.std(v, ddof=1) / len(v) ** 0.5) for name, v in columns.items() if len(v) > 1}
+    return replace(runs[0], params=runs[0].configuration, repeat={}, metrics=metrics, errors=errors)

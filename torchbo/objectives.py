@@ -6,7 +6,8 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from torchbo.errors import ConfigError, did_you_mean, require_known
+from torchbo.errors import ConfigError, MissingMetricError, did_you_mean, require_known
+from torchbo.limits import require_within
 from torchbo.parameters import is_number
 from torchbo.trial import Metrics, as_metrics, unnamed_metrics
 
@@ -102,6 +103,8 @@ class Goals:
         self._check_groups()
 
     def _check_limits(self) -> None:
+        require_within("objectives", len(self.objectives))
+        require_within("constrained metrics", len({limit.metric for limit in self.constraints}))
         for name, value in self.thresholds.items():
             require_known("objective in thresholds:", name, self.objectives)
             if not is_number(value) or not math.isfinite(value):
@@ -143,6 +146,20 @@ class Goals:
                 return dict(zip(names, metrics.values(), strict=True))
         return metrics
 
+    def read_errors(self, errors: Any, metrics: Metrics, group: str | None = None) -> Metrics:
+        found = self.read(errors, group)
+        for name, error in found.items():
+            require_known("metric in errors:", name, metrics)
+            if not 0 <= error < math.inf:
+                raise ConfigError(f"The standard error of {name!r} must be zero or more, not {error}.")
+        return found
+
+    def missing_metric(self, name: str, metrics: Metrics, who: str) -> MissingMetricError:
+        role = "objective" if name in self.objectives else "constrained metric"
+        hint = did_you_mean(name, metrics.keys() - set(self.metrics))
+        remedy = hint if hint.startswith("Did") else f"Report {name!r}, or name one of these instead."
+        return MissingMetricError(f"{who} lacks the {role} {name!r}. It reported: {', '.join(metrics)}. {remedy}")
+
     def fault(self, metrics: Metrics) -> str | None:
         """Why these metrics make a failed trial, if they do."""
         for name in self.metrics:
@@ -153,6 +170,10 @@ class Goals:
     def feasible(self, metrics: Metrics) -> bool:
         """Whether every constraint was measured and met."""
         return all(c.metric in metrics and c.excess(metrics[c.metric]) <= 0 for c in self.constraints)
+
+    def violated(self, metrics: Metrics) -> bool:
+        """Whether a constraint was measured and broken."""
+        return any(c.metric in metrics and c.excess(metrics[c.metric]) > 0 for c in self.constraints)
 
     def losses(self, metrics: Metrics) -> list[float]:
         return [sign * metrics[name] for name, sign in zip(self.objectives, self.signs, strict=True)]

@@ -7,7 +7,9 @@ from typing import Any
 
 from torchbo.errors import ConfigError, require_known
 from torchbo.expressions import Condition, Rule, parse_condition, parse_rule
-from torchbo.parameters import Parameter
+from torchbo.limits import require_within
+from torchbo.parameters import Choice, Parameter, identity
+from torchbo.pool import Pool
 
 Params = dict[str, Any]
 
@@ -20,6 +22,7 @@ class Space:
         parameters: Mapping[str, Parameter],
         conditions: Mapping[str, str] | None = None,
         constraints: Iterable[str] = (),
+        pool: Pool | None = None,
     ) -> None:
         if not isinstance(parameters, Mapping) or not parameters:
             raise ConfigError(f"The space must name parameters, like {{'x': Float(0, 1)}}, not {parameters!r}.")
@@ -28,7 +31,12 @@ class Space:
                 raise ConfigError(f"A parameter's name must be text, not {name!r}.")
             if not isinstance(parameter, Parameter):
                 raise ConfigError(f"{name!r} must be a Float, Int, Ordinal or Choice, not {parameter!r}.")
+        require_within("parameters", len(parameters))
+        require_within(
+            "unordered choices in all", sum(int(p.axis.high) + 1 for p in parameters.values() if not p.axis.ordered)
+        )
         self.parameters: dict[str, Parameter] = dict(parameters)
+        self.pool = pool  # if there is one, only its rows may be proposed
         self.conditions = self._parents_first(conditions or {})
         self.rules: list[Rule] = [rule for text in constraints if (rule := parse_rule(text, parameters))]
 
@@ -82,3 +90,12 @@ class Space:
         named = dict(zip(self.parameters, numbers, strict=True))
         active = self.activity(named)
         return {name: self.parameters[name].value(number) for name, number in named.items() if active.get(name, True)}
+
+    def own_values(self, stored: Params) -> Params:
+        """Stored values as the choices that they were, where JSON cannot tell them apart: tuples, integer keys."""
+        params = dict(stored)
+        for name, value in stored.items():
+            parameter = self.parameters.get(name)
+            if isinstance(value, list | dict) and isinstance(parameter, Choice):
+                params[name] = next((own for own in parameter.values if identity(own) == identity(value)), value)
+        return params

@@ -8,18 +8,22 @@ from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 from filelock import FileLock, Timeout
 
-from torchbo.errors import ConfigError, StorageError
+from torchbo.errors import ConfigError, StorageError, require_known
 from torchbo.trial import Trial
 
 APPLICATION_ID = 0x7462626F  # "tbbo": tells our files from other programs' databases
 FORMAT_VERSION = 1
 BUSY_SECONDS = 60
+FILE_NAME = "torchbo.db"  # in a sweep folder
 _SCHEMA = (
     "CREATE TABLE studies (name TEXT PRIMARY KEY, settings TEXT NOT NULL)",
     "CREATE TABLE trials (study TEXT NOT NULL, number INTEGER NOT NULL, revision INTEGER NOT NULL,"
     " record TEXT NOT NULL, PRIMARY KEY (study, number))",
+    # A pool's axis numbers, row after row, as little-endian float64.
+    "CREATE TABLE pools (study TEXT PRIMARY KEY, width INTEGER NOT NULL, numbers BLOB NOT NULL)",
     "CREATE INDEX trials_by_revision ON trials (study, revision)",
     f"PRAGMA application_id = {APPLICATION_ID}",
     f"PRAGMA user_version = {FORMAT_VERSION}",
@@ -47,6 +51,20 @@ class Transaction:
 
     def put_settings(self, settings: dict[str, Any]) -> None:
         self._run("INSERT OR REPLACE INTO studies VALUES (?, ?)", [self._study, to_json(settings)])
+
+    def pool(self) -> np.ndarray | None:
+        row = self._run("SELECT width, numbers FROM pools WHERE study = ?", [self._study]).fetchone()
+        return np.frombuffer(row[1], "<f8").reshape(-1, row[0]).copy() if row else None
+
+    def put_pool(self, numbers: np.ndarray | None) -> None:
+        if numbers is None:
+            self._run("DELETE FROM pools WHERE study = ?", [self._study])
+        elif (stored := self.pool()) is None or not np.array_equal(stored, numbers):
+            row = [self._study, numbers.shape[1], numbers.astype("<f8").tobytes()]
+            self._run("INSERT OR REPLACE INTO pools VALUES (?, ?, ?)", row)
+
+    def study_names(self) -> list[str]:
+        return [name for (name,) in self._run("SELECT name FROM studies ORDER BY name")]
 
     def revision(self) -> int:
         """Grows with every write of a trial, so that a reader can fetch only what is new."""
@@ -87,21 +105,23 @@ class Store:
             self._lock.release()
 
     @contextmanager
-    def transaction(self) -> Iterator[Transaction]:
+    def transaction(self, read_only: bool = False) -> Iterator[Transaction]:
         try:
             self.path.parent.mkdir(parents=True, exist_ok=True)
             # The default rollback journal stays: WAL is unsafe on shared disks.
             with closing(sqlite3.connect(self.path, BUSY_SECONDS, isolation_level=None)) as connection:
-                connection.execute("BEGIN IMMEDIATE")
-                self._check_format(connection)
+                connection.execute("BEGIN" if read_only else "BEGIN IMMEDIATE")
+                self._check_format(connection, read_only)
                 yield Transaction(connection, self.study)
                 connection.execute("COMMIT")
         except (sqlite3.Error, PermissionError, FileExistsError, NotADirectoryError) as error:
             raise StorageError(f"Cannot use the study file {self.path}: {error}.") from error
 
-    def _check_format(self, connection: sqlite3.Connection) -> None:
+    def _check_format(self, connection: sqlite3.Connection, read_only: bool) -> None:
         query = "SELECT *, (SELECT COUNT(*) FROM sqlite_master) FROM pragma_application_id, pragma_user_version"
         application, version, tables = connection.execute(query).fetchone()
+        if not tables and read_only:
+            raise StorageError(f"{self.path} holds no study.")
         if not tables:
             for statement in _SCHEMA:
                 connection.execute(statement)
@@ -111,3 +131,17 @@ class Store:
             raise StorageError(
                 f"{self.path} has format {version}, and this torchbo reads up to {FORMAT_VERSION}. Upgrade torchbo."
             )
+
+
+def find_store(path: str | Path, study: str | None = None) -> Store:
+    """An existing study, from its file or sweep folder. Its name may be left out if it is the only one."""
+    file = Path(path).expanduser()
+    file = file / FILE_NAME if file.is_dir() else file
+    if not file.is_file():
+        raise StorageError(f"There is no study at {file}. Give a sweep folder or a study file.")
+    with Store(file, "").transaction(read_only=True) as transaction:
+        names = transaction.study_names()
+    if study is None and len(names) != 1:
+        raise ConfigError(f"{file} holds {len(names)} studies. Name one of: {', '.join(names)}.")
+    require_known("study", study := names[0] if study is None else study, names)
+    return Store(file, study)

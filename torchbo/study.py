@@ -1,29 +1,37 @@
 """Ask for configurations, tell their results."""
 
-import logging
+import math
 import secrets
 import time
-import traceback
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-import numpy as np
-
 from torchbo import table
-from torchbo.coding import Coding
+from torchbo.definition import (
+    Definition,
+    build_space,
+    check_resume,
+    metric_constraints,
+    parse_repeats,
+    stored_parameters,
+)
 from torchbo.devices import check_device, choose_device
-from torchbo.errors import ConfigError, MissingMetricError, TorchboError, did_you_mean
+from torchbo.errors import ConfigError, TorchboError
+from torchbo.head_start import read_head_start
 from torchbo.history import History
+from torchbo.hunches import parse_beliefs
 from torchbo.ledger import Ledger
-from torchbo.objectives import Goals, parse_constraint
-from torchbo.parameters import Choice, Parameter, identity, is_number, plain, require_count
-from torchbo.settings import check_resume, describe
-from torchbo.space import Space
-from torchbo.store import Store
-from torchbo.strategies import create_strategy
+from torchbo.limits import require_within
+from torchbo.objectives import Goals
+from torchbo.parameters import Parameter, is_number, plain, require_count
+from torchbo.planning import Planner
+from torchbo.pool import Pool
+from torchbo.stopping import parse_early_stopping
+from torchbo.store import Store, find_store
+from torchbo.strategies import create_strategy, stored_strategy
 from torchbo.strategies.base import Options
 from torchbo.trial import Metrics, Prediction, Trial
 
@@ -32,17 +40,15 @@ if TYPE_CHECKING:
 
     from torchbo.surrogates.model import Surrogate
 
-log = logging.getLogger(__name__)
-HOPELESS_FAILURES = 5  # failures, with no success, after which `optimize` gives up
-
 
 class Study:
     """A search over a space. The manual's page on the Python API describes each option."""
 
     def __init__(
         self,
-        space: Mapping[str, Parameter],
+        space: Mapping[str, Parameter] | None = None,
         *,
+        pool: "pandas.DataFrame | str | Path | None" = None,
         objectives: Mapping[str, str] | None = None,
         direction: str | Sequence[str] | None = None,
         constraints: Iterable[str] | None = None,
@@ -50,163 +56,212 @@ class Study:
         thresholds: Mapping[str, float] | None = None,
         groups: Mapping[str, Sequence[str]] | None = None,
         costs: Mapping[str, float] | None = None,
+        repeats: Mapping[str, Sequence[Any]] | None = None,
+        early_stopping: bool | Mapping[str, Any] | None = None,
+        start_from: Any = None,
+        beliefs: Mapping[str, Any] | None = None,
         n_trials: int | None = None,
         n_startup: int | None = None,
         seed: int | None = None,
-        strategy: str = "gp",
+        strategy: str | Mapping[str, Any] = "gp",
         acquisition: str = "auto",
         device: str = "auto",
         storage: str | Path | None = None,
         study_name: str = "study",
     ) -> None:
         texts = [constraints] if isinstance(constraints, str) else [str(text) for text in constraints or ()]
-        self.space = Space(space, conditions, texts)
-        rules = [rule.text for rule in self.space.rules]
-        limits = [limit for text in texts if text not in rules for limit in parse_constraint(text, space)]
-        self.goals = Goals(objectives, direction, limits, thresholds, groups, costs)
+        self.space = build_space(space, pool, conditions, texts)
+        self.goals = Goals(objectives, direction, metric_constraints(texts, self.space), thresholds, groups, costs)
         self.n_trials = None if n_trials is None else require_count("n_trials", n_trials, 1)
-        if rules and not len(Coding(self.space).sample(1, np.empty(0, np.int64), np.random.default_rng(0))):
-            raise ConfigError(f"Found no configuration that meets {' and '.join(map(repr, rules))}. Loosen them.")
-        options = Options(
+        self.definition = Definition(
+            self.space,
+            self.goals,
+            parse_repeats(repeats, self.space),
+            parse_early_stopping(early_stopping),
+            parse_beliefs(beliefs, self.space),
+            self.n_trials,
+        )
+        self.options = Options(
             seed=secrets.randbits(31) if seed is None else require_count("seed", seed, 0),
             acquisition=acquisition,
             device=check_device(device),
             n_startup=None if n_startup is None else require_count("n_startup", n_startup, 0),
+            n_trials=self.n_trials,
+            hunches=self.definition.hunches,
         )
-        create_strategy(strategy, self.goals, options)  # refuses bad options before a file is made
-        self._ledger = Ledger(None if storage is None else Store(storage, str(study_name)), self._restore)
-        with self._ledger.change() as change:
-            stored = self._ledger.settings
-            self._options = options if seed is not None else replace(options, seed=stored.get("seed", options.seed))
-            change.settings = describe(self.space, self.goals, self._options, strategy, self.n_trials)
-            check_resume(stored, change.settings, self._ledger.trials)
-        self._strategy = create_strategy(strategy, self.goals, self._options)
-        self._places: dict[int, list[float] | None] = {}
+        create_strategy(strategy, self.space, self.goals, self.options)  # refuses bad options before a file is made
+        start = read_head_start(start_from, self.space, self.goals, lambda path: Study.load(path).trials)
+        self._places: dict[tuple[int, float | None], list[float] | None] = {}
+        self._ledger = ledger = Ledger(None if storage is None else Store(storage, str(study_name)), self._restore)
+        with ledger.change():
+            stored = ledger.settings.get("arguments", {})
+            if seed is None:
+                self.options = replace(self.options, seed=stored.get("seed", self.seed))
+            arguments = self.definition.stored() | {"strategy": stored_strategy(strategy), "seed": self.seed}
+            arguments |= {"acquisition": acquisition, "n_startup": n_startup}
+            check_resume(stored, arguments, ledger.trials)
+            ledger.update({"arguments": arguments})
+            if ledger.transaction:
+                ledger.transaction.put_pool(self.space.pool.numbers if self.space.pool else None)
+            self.extend(start.results)
+        self.strategy = create_strategy(strategy, self.space, self.goals, self.options)
+        self._planner = Planner(self.definition, self.strategy, start.points, self.seed)
+
+    @classmethod
+    def load(cls, path: str | Path, study_name: str | None = None, *, writable: bool = False) -> "Study":
+        """A stored study, from its file or sweep folder. Unless writable, a copy in memory: safe beside a sweep."""
+        store = find_store(path, study_name)
+        with store.transaction(read_only=True) as transaction:
+            settings, trials, numbers = transaction.settings() or {}, transaction.trials(), transaction.pool()
+        arguments = dict(settings["arguments"])
+        parameters = stored_parameters(arguments.pop("space"))
+        arguments |= {"space": parameters} if numbers is None else {"pool": Pool(parameters, numbers)}
+        if writable:
+            return cls(**arguments, storage=store.path, study_name=store.study)
+        study = cls(**arguments)
+        study._ledger.settings, study._ledger.trials = settings, [study._restore(trial) for trial in trials]
+        return study
 
     def ask(self, q: int = 1) -> list[Trial]:
         """The next q trials to run; fewer only when the space or `n_trials` is used up."""
-        return self._ask(require_count("The number of trials to ask for", q, 0), {})
+        require_within("trials in one ask", require_count("The number of trials to ask for", q, 0))
+        with self.atomic():
+            first = len(trials := self._ledger.trials)
+            while (room := first + q - len(trials)) and (runs := self._planner.next_runs(self.history, room)):
+                for new, repeat in runs:
+                    trial = Trial(len(trials), new.params | repeat, group=new.group, repeat=repeat, notes=new.notes)
+                    self._ledger.put(replace(trial, started=time.time()))
+            return [trial.copy() for trial in trials[first:]]
 
-    def _ask(self, q: int, notes: dict[str, Any]) -> list[Trial]:
-        with self._ledger.change() as change:
-            first = len(self._ledger.trials)
-            if self.n_trials is not None:
-                q = min(q, self.n_trials - self._spent())
-            if q > 0:
-                proposals = self._strategy.propose(self._history(), q, np.random.default_rng([self.seed, first]))
-                change.trials = [
-                    Trial(number, new.params, group=new.group, started=time.time(), notes=new.notes | notes)
-                    for number, new in enumerate(proposals, first)
-                ]
-        return [_copy(trial) for trial in change.trials]
+    def report(self, trial: Trial | int, step: float, metrics: Any) -> bool:
+        """Records a running trial's metrics after `step` epochs (1, 2, ...), and says whether it should stop."""
+        if not is_number(step) or not math.isfinite(step):
+            raise ConfigError(f"report takes the step and then the metrics. The step must be a number, not {step!r}.")
+        with self.atomic():
+            known, stopping = self._running(trial), self.definition.stopping
+            curves, watched = dict(known.curves), stopping.watched(self.goals) if stopping else {}
+            previous = min((curves[name][-1][0] if name in curves else -math.inf for name in watched), default=0)
+            for name, value in self.goals.read(metrics, known.group).items():
+                curves[name] = [*(entry for entry in curves.get(name, []) if entry[0] < step), [plain(step), value]]
+            known = replace(known, curves=curves)
+            if stopping and stopping.should_stop(known, previous, self._ledger.trials, self.goals):
+                known = replace(known, told_to_stop=True)
+            self._ledger.put(known)
+        return known.told_to_stop
 
-    def tell(self, trial: Trial | int, result: Any, *, cost: float | None = None) -> Trial:
-        """Records a running trial's result: a number, a sequence or a mapping. NaN, infinity or None fails it."""
-        if cost is not None and not (is_number(cost) and 0 <= cost < float("inf")):
+    def tell(
+        self,
+        trial: Trial | int,
+        result: Any,
+        *,
+        errors: Any = None,
+        cost: float | None = None,
+        stopped: bool | None = None,
+    ) -> Trial:
+        """Records a running trial's result: a number, a sequence or a mapping. NaN, infinity or None fails it.
+
+        `errors` are standard errors, shaped like the result. A trial counts as `stopped` if `report` told it to stop.
+        """
+        if cost is not None and not (is_number(cost) and 0 <= cost < math.inf):
             raise ConfigError(f"cost must be a number, zero or more, not {cost!r}.")
-        group = self._find(trial).group
-        metrics = self.goals.read(result, group)
-        if not metrics.keys() <= set(self.goals.metrics):  # a stranger among them may be a misspelling
-            self.require_metrics(trial, metrics)
-        return self._finish(trial, metrics, self.goals.fault(metrics), cost)
+        with self.atomic():
+            known = self._running(trial)
+            metrics, stopped = self.goals.read(result, known.group), known.told_to_stop if stopped is None else stopped
+            if stopped:
+                metrics = {name: curve[-1][1] for name, curve in known.curves.items()} | metrics
+            elif not metrics.keys() <= set(self.goals.metrics):  # a stranger among them may be a misspelling
+                self._require_wanted(known, metrics)
+            cause, errors = self.goals.fault(metrics), self.goals.read_errors(errors, metrics, known.group)
+            state: Any = "failed" if cause else "stopped" if stopped else "completed"
+            return self._finish(replace(known, state=state, metrics=metrics, errors=errors, cause=cause), cost)
 
     def fail(self, trial: Trial | int, cause: str, metrics: Metrics | None = None) -> Trial:
-        """Records that a running trial gave no usable result. Its configuration is not proposed again."""
-        return self._finish(trial, dict(metrics or {}), str(cause) or "failed", None)
+        """Records that a running trial gave no usable result. The search learns to avoid its like."""
+        with self.atomic():
+            known = self._running(trial)
+            return self._finish(replace(known, state="failed", metrics=dict(metrics or {}), cause=str(cause)), None)
 
-    def _finish(self, trial: Trial | int, metrics: Metrics, cause: str | None, cost: float | None) -> Trial:
-        with self._ledger.change() as change:
-            known, now = self._find(trial), time.time()
-            if known.state != "running":
-                raise ConfigError(f"Trial {known.number} is already {known.state}. Use add() for a second result.")
-            cost = now - (known.started or now) if cost is None else float(cost)
-            known = replace(known, metrics=metrics, cause=cause, finished=now, cost=cost)
-            change.trials = [replace(known, state="failed" if cause else "completed")]
-        return _copy(change.trials[0])
+    def restart(self, trial: Trial | int) -> Trial:
+        """Forgets the progress of a running trial that is run again from its beginning."""
+        with self.atomic():
+            self._ledger.put(known := replace(self._running(trial), curves={}, told_to_stop=False))
+        return known.copy()
 
-    def add(self, params: Mapping[str, Any], result: Any) -> Trial:
+    def _finish(self, trial: Trial, cost: float | None) -> Trial:
+        now = time.time()
+        trial = replace(trial, finished=now, cost=now - (trial.started or now) if cost is None else float(cost))
+        self._ledger.put(trial)
+        return trial.copy()
+
+    def add(self, params: Mapping[str, Any], result: Any, *, errors: Any = None) -> Trial:
         """Records a result from elsewhere. It informs the search, and does not count towards `n_trials`."""
-        numbers, metrics = self.space.numbers(dict(params)), self.goals.read(result)
-        with self._ledger.change() as change:
-            cause = self.goals.fault(metrics)
+        repeat = {name: plain(params[name]) for name in self.definition.repeats if name in params}
+        numbers = self.space.numbers({name: value for name, value in params.items() if name not in repeat})
+        metrics = self.goals.read(result)
+        if metrics and not metrics.keys() & set(self.goals.metrics):
+            raise self.goals.missing_metric(self.goals.metrics[0], metrics, "The result")
+        cause, errors = self.goals.fault(metrics), self.goals.read_errors(errors, metrics)
+        with self.atomic():
+            number, params = len(self._ledger.trials), self.space.params(numbers) | repeat
             state: Any = "failed" if cause else "completed"
-            trial = Trial(len(self._ledger.trials), self.space.params(numbers), state, metrics, cause=cause, added=True)
-            if metrics and not metrics.keys() & set(self.goals.metrics):
-                self._require(self.goals.metrics, metrics, "The result")
-            change.trials = [trial]
-        self._places[trial.number] = numbers
-        return _copy(trial)
+            trial = Trial(number, params, state, metrics, errors=errors, repeat=repeat, cause=cause, added=True)
+            self._ledger.put(trial)
+            self._places[number, None] = numbers
+        return trial.copy()
+
+    def extend(self, results: Iterable[tuple[Mapping[str, Any], Any]]) -> list[Trial]:
+        """Adds (params, result) pairs, all or none. Those that the study held before the call are left out."""
+        with self.atomic():
+            held = {trial.fingerprint for trial in self._ledger.trials} if (results := list(results)) else set()
+            pairs = ((params, self.goals.read(result)) for params, result in results)
+            return [
+                self.add(*pair) for pair in pairs if Trial(0, dict(pair[0]), metrics=pair[1]).fingerprint not in held
+            ]
 
     def require_metrics(self, trial: Trial | int, metrics: Metrics) -> None:
-        """Raises if these metrics lack one that the trial should report, and that no trial has ever reported."""
+        """Raises if a trial lacks a metric that the study needs, and that no trial has ever reported."""
         known = self._find(trial)
-        missing = [name for name in self.goals.wanted(known.group) if name not in metrics]
-        never = [name for name in missing if not any(name in other.metrics for other in self._ledger.trials)]
-        if metrics and never:
-            self._require(never, metrics, f"Trial {known.number}")
+        if not known.told_to_stop:
+            self._require_wanted(known, metrics)
+            if self.definition.stopping and all(other.state != "completed" for other in self._ledger.trials):
+                self.definition.stopping.require_watched(known, self.goals)
 
-    def _require(self, names: list[str], metrics: Metrics, who: str) -> None:
-        role = "objective" if names[0] in self.goals.objectives else "constrained metric"
-        hint = did_you_mean(names[0], metrics.keys() - set(self.goals.metrics))
-        raise MissingMetricError(
-            f"{who} lacks the {role} {names[0]!r}. It reported: {', '.join(metrics)}. "
-            + (hint if hint.startswith("Did") else f"Report {names[0]!r}, or name one of these instead.")
-        )
+    def _require_wanted(self, trial: Trial, metrics: Metrics) -> None:
+        for name in self.goals.wanted(trial.group) if metrics else ():
+            if name not in metrics and not any(name in other.metrics for other in self._ledger.trials):
+                raise self.goals.missing_metric(name, metrics, f"Trial {trial.number}")
 
     def optimize(
         self, function: Callable[..., Any], n_trials: int | None = None, *, progress: bool = True
     ) -> Trial | None:
-        """Calls `function(**params)` for `n_trials` more trials, or until the study's own `n_trials`.
+        """Calls `function(**params)` for `n_trials` more configurations, or until the study's own `n_trials`.
 
         An exception fails only its trial. Trials that an earlier call left unfinished run first. With groups, the
         function also gets `measure=<group>`. Returns the best trial, if there is one objective.
         """
-        from tqdm.auto import tqdm
+        from torchbo.loop import optimize
 
-        limits = [] if n_trials is None else [require_count("n_trials", n_trials, 0)]
+        limit = None if n_trials is None else require_count("n_trials", n_trials, 0) * len(self.definition.runs)
         with self.exclusive():
-            cut_off = [t for t in self.trials if t.state == "running" and t.notes.get("runner") == "optimize"]
-            if self.n_trials is not None:
-                limits.append(max(0, self.n_trials - self._spent()) + len(cut_off))
-            total, done, single = min(limits, default=None), 0, len(self.goals.objectives) == 1
-            with tqdm(total=total, unit="trial", disable=not progress) as bar:
-                while done != total and (trials := cut_off[done : done + 1] or self._ask(1, {"runner": "optimize"})):
-                    self._run(function, trials[0])
-                    done += 1
-                    if progress and (front := self.pareto_front):
-                        name = next(iter(self.goals.objectives))
-                        bar.set_postfix({name: front[0].metrics[name]} if single else {"front": len(front)}, False)
-                    bar.update()
-        return self.best if single else None
-
-    def _run(self, function: Callable[..., Any], trial: Trial) -> None:
-        start = time.perf_counter()
-        try:
-            result = function(**plain(trial.params), **({"measure": trial.group} if trial.group else {}))
-        except Exception as error:
-            log.warning("Trial %d failed: %r", trial.number, error)
-            self.annotate(trial, traceback=traceback.format_exc())
-            self.fail(trial, f"{type(error).__name__}: {error}")
-        else:
-            metrics = self.goals.read(result, trial.group)
-            try:
-                self.require_metrics(trial, metrics)
-            except MissingMetricError as error:
-                self.fail(trial, str(error), metrics)
-                raise
-            self.tell(trial, metrics, cost=time.perf_counter() - start)
-        failed = [known for known in self._ledger.trials if known.state == "failed"]
-        if len(failed) >= HOPELESS_FAILURES and all(known.state != "completed" for known in self._ledger.trials):
-            first = failed[0].notes.get("traceback", failed[0].cause)
-            raise TorchboError(f"All {len(failed)} trials failed. The first:\n{first}")
+            optimize(self, function, limit, progress)
+        return self.best if len(self.goals.objectives) == 1 else None
 
     @property
     def seed(self) -> int:
-        return self._options.seed
+        return self.options.seed
 
     @property
     def trials(self) -> list[Trial]:
         return list(self._ledger.trials)
+
+    @property
+    def history(self) -> History:
+        return History(self.space, self.goals, self.trials, len(self.definition.runs), self._places)
+
+    @property
+    def remaining(self) -> int | None:
+        """Trials that `n_trials` still allows, repeats included."""
+        return self._planner.remaining(self._ledger.trials)
 
     @property
     def best(self) -> Trial | None:
@@ -221,12 +276,12 @@ class Study:
     @property
     def pareto_front(self) -> list[Trial]:
         """The completed, feasible results that no other beats in every objective."""
-        return [_copy(trial) for trial in self._history().pareto_front()]
+        return [trial.copy() for trial in self.history.pareto_front()]
 
     @property
     def nearest_misses(self) -> list[Trial]:
         """The few results that break the constraints by least, nearest first."""
-        return [_copy(trial) for trial in self._history().nearest_misses()]
+        return [trial.copy() for trial in self.history.nearest_misses()]
 
     @property
     def recommended(self) -> Prediction | None:
@@ -238,24 +293,33 @@ class Study:
         """The model's feasible Pareto front, best first in the first objective; empty while there is no model."""
         from torchbo.strategies.recommend import predicted_front
 
-        return predicted_front(self._history(), self._options, untried)
+        return predicted_front(self.history, self.options, untried)
 
     def surrogate(self) -> "Surrogate":
         """The fitted model: a GPyTorch model that BoTorch's acquisition functions accept."""
         from torchbo.surrogates.belief import fit_belief
         from torchbo.surrogates.model import build_surrogate
 
-        history = self._history()
-        if not history.can_be_modelled:
+        if not (history := self.history).can_be_modelled:
             raise TorchboError("There is no surrogate yet: it needs two results for each metric.")
-        belief = fit_belief(history, choose_device(self._options.device, len(history.inside)))
+        belief = fit_belief(history, choose_device(self.options.device, len(history.inside)))
         return build_surrogate(belief, self.goals.metrics)
+
+    def classify(self) -> "pandas.DataFrame":
+        """Under the `epal` strategy, the designs with a `label`: pareto, discarded or unclassified."""
+        if not hasattr(self.strategy, "classify"):
+            raise ConfigError("Only strategy=epal classifies designs. Use pareto_front or predicted_front().")
+        return self.strategy.classify(self.history)
 
     def to_dataframe(self) -> "pandas.DataFrame":
         import pandas
 
         header, rows = table.rows(self._ledger.trials, self.space)
         return pandas.DataFrame(rows, columns=header)
+
+    def atomic(self) -> AbstractContextManager[None]:
+        """What is asked, told and added inside is recorded whole, or not at all."""
+        return self._ledger.change()
 
     def exclusive(self) -> AbstractContextManager[None]:
         """While this is held, other programs cannot write to the study's file."""
@@ -267,46 +331,31 @@ class Study:
 
     def remember(self, **notes: Any) -> None:
         """Stores plain facts with the study."""
-        with self._ledger.change() as change:
-            change.settings = {"notes": self.notes | plain(notes)}
+        with self.atomic():
+            self._ledger.update({"notes": self.notes | plain(notes)})
 
     def annotate(self, trial: Trial | int, **notes: Any) -> Trial:
         """Stores plain facts with a trial."""
-        with self._ledger.change() as change:
+        with self.atomic():
             known = self._find(trial)
-            change.trials = [replace(known, notes=known.notes | plain(notes))]
-        return _copy(change.trials[0])
-
-    def _history(self) -> History:
-        return History(self.space, self.goals, self.trials, self._places)
-
-    def _spent(self) -> int:
-        return sum(not trial.added for trial in self._ledger.trials)
+            self._ledger.put(known := replace(known, notes=known.notes | plain(notes)))
+        return known.copy()
 
     def _find(self, trial: Trial | int) -> Trial:
         number = trial.number if isinstance(trial, Trial) else require_count("A trial, or its number,", trial, 0)
-        if number >= len(self._ledger.trials):
-            with self._ledger.change():  # another program may have asked for it
-                pass
         known = self._ledger.trials[number : number + 1]
         if not known or (isinstance(trial, Trial) and trial.started != known[0].started):
             raise ConfigError(f"Trial {number} did not come from this study's ask(). Use add() for other results.")
         return known[0]
+
+    def _running(self, trial: Trial | int) -> Trial:
+        if (known := self._find(trial)).state != "running":
+            raise ConfigError(f"Trial {known.number} is already {known.state}. Use add() for a second result.")
+        return known
 
     def _require_one_objective(self, asked: str, instead: str) -> None:
         if len(self.goals.objectives) > 1:
             raise ConfigError(f"With several objectives there is no single {asked}. Use {instead}.")
 
     def _restore(self, trial: Trial) -> Trial:
-        def own_value(name: str, value: Any) -> Any:
-            parameter = self.space.parameters.get(name)
-            if isinstance(parameter, Choice) and (number := parameter.number(value)) is not None:
-                return known if identity(known := parameter.value(number)) == identity(value) else value
-            return value
-
-        return replace(trial, params={name: own_value(name, value) for name, value in trial.params.items()})
-
-
-def _copy(trial: Trial) -> Trial:
-    """A trial that its receiver may change without changing the study."""
-    return replace(trial, params=plain(trial.params), metrics=dict(trial.metrics))
+        return replace(trial, params=self.space.own_values(trial.params))

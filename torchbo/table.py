@@ -17,16 +17,17 @@ def rows(trials: Sequence[Trial], space: Space) -> tuple[list[str], list[list[An
     own |= {name: name for name in ("group", "cause") if any(getattr(trial, name) for trial in trials)}
     first, last = list(own)[:2], list(own)[2:]
     metrics = list(dict.fromkeys(name for trial in trials for name in trial.metrics))
+    params = list(dict.fromkeys([*space.parameters, *(name for trial in trials for name in trial.repeat)]))
     header = [
         *first,
-        *("params." * (name in own) + name for name in space.parameters),
-        *(METRIC_PREFIX * (name in own or name in space.parameters) + name for name in metrics),
+        *("params." * (name in own) + name for name in params),
+        *(METRIC_PREFIX * (name in own or name in params) + name for name in metrics),
         *last,
     ]
     return header, [
         [
             *(getattr(trial, own[name]) for name in first),
-            *map(trial.params.get, space.parameters),
+            *map(trial.params.get, params),
             *map(trial.metrics.get, metrics),
             *(getattr(trial, own[name]) for name in last),
         ]

@@ -1,11 +1,12 @@
 """One run of one configuration, and what came of it."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from numbers import Real
 from typing import Any, Literal
 
 from torchbo.errors import ConfigError
+from torchbo.parameters import identity, plain
 
 State = Literal["running", "completed", "stopped", "failed"]
 Metrics = dict[str, float]
@@ -17,6 +18,10 @@ class Trial:
     params: dict[str, Any]
     state: State = "running"
     metrics: Metrics = field(default_factory=dict)
+    errors: Metrics = field(default_factory=dict, repr=False)  # standard errors, where they are known
+    repeat: dict[str, Any] = field(default_factory=dict, repr=False)  # the part of `params` that `repeats` set
+    curves: dict[str, list[list[float]]] = field(default_factory=dict, repr=False)  # metric -> [step, value] pairs
+    told_to_stop: bool = field(default=False, repr=False)
     group: str | None = None  # under decoupled evaluation, the group of metrics to measure
     cause: str | None = None  # why it failed
     added: bool = False  # a result from elsewhere, which does not count towards n_trials
@@ -24,6 +29,29 @@ class Trial:
     finished: float | None = field(default=None, repr=False)
     cost: float | None = field(default=None, repr=False)  # seconds, unless the user gave another measure
     notes: dict[str, Any] = field(default_factory=dict, repr=False)  # plain facts kept by strategies and runners
+
+    @property
+    def configuration(self) -> dict[str, Any]:
+        """The parameters that the search chose."""
+        return (
+            {name: value for name, value in self.params.items() if name not in self.repeat}
+            if self.repeat
+            else self.params
+        )
+
+    @property
+    def key(self) -> str:
+        """Equal for trials of one configuration."""
+        return identity(sorted(self.configuration.items()))
+
+    @property
+    def fingerprint(self) -> str:
+        """Equal for trials with the same parameters and metrics."""
+        return identity([sorted(self.params.items()), sorted(self.metrics.items())])
+
+    def copy(self) -> "Trial":
+        """A trial that its receiver may change without changing the study."""
+        return replace(self, params=plain(self.params), metrics=dict(self.metrics))
 
 
 @dataclass(frozen=True)

@@ -49,7 +49,9 @@ def select_batch(
         finalists = search.finalists(acquisition, acquisition.diminishing)
         if not len(finalists):
             break
-        latest = finalists[acquisition.gains(finalists).argmax()[None] if isinstance(acquisition, EntropySearch) else slice(1)]
+        latest = finalists[
+            acquisition.gains(finalists).argmax()[None] if isinstance(acquisition, EntropySearch) else slice(1)
+        ]
         search.take(latest)
         batch = torch.cat([batch, latest])
     return batch

@@ -12,11 +12,14 @@ from torchbo._x import X
 from torchbo.coding import Coding
 
 Score = Callable[[Tensor], Tensor]
+POOL_ROWS = 8192
 CHUNK = 512  # candidates scored at once: bounds memory, and keeps the work in the CPU's cache
 
 
 class Effort(NamedTuple):
-    pool: int = X.get("pool", 768)  # random candidates; half as many again lie near the seeds, and near the best of both
+    pool: int = X.get(
+        "pool", 768
+    )  # random candidates; half as many again lie near the seeds, and near the best of both
     shortlist: int = 192  # candidates scored again for each later point of a batch
     climbers: int = 6
     moves: int = 20  # per climber and round
@@ -31,10 +34,14 @@ class Maximiser:
     def __init__(
         self, coding: Coding, taken: Tensor, seeds: Tensor, reach: Tensor, rng: np.random.Generator, effort: Effort
     ) -> None:
+        if coding.space.pool:  # its rows cannot be moved, so many more are scored instead
+            effort = effort._replace(pool=POOL_ROWS, shortlist=POOL_ROWS // 8, first_rounds=0, later_rounds=0)
         self._coding, self._taken, self._seeds, self._rng, self._effort = coding, taken, seeds, rng, effort
         self._metric = reach.square() * coding.real
         self._pool = coding.sample(effort.pool, taken, rng)
-        self._whole = len(self._pool) < effort.pool and not coding.any_real  # the pool is all that is left
+        self._whole = len(self._pool) < effort.pool and (
+            bool(coding.space.pool) or not coding.any_real
+        )  # all that is left
         self._scores: Tensor | None = None
 
     def finalists(self, score: Score, diminishing: bool = False) -> Tensor:
@@ -45,7 +52,7 @@ class Maximiser:
         if not len(self._pool):
             return self._pool
         effort, first = self._effort, self._scores is None
-        if self._scores is not None and diminishing and not self._whole:
+        if self._scores is not None and diminishing and not (self._whole and len(self._pool) <= 2 * effort.shortlist):
             rows = self._scores.topk(min(effort.shortlist, len(self._scores))).indices
             self._scores[rows] = fresh = self._evaluate(score, self._pool[rows])
             leaders = rows[fresh.topk(min(effort.climbers, len(rows))).indices]
@@ -82,8 +89,7 @@ class Maximiser:
             if parents is None:
                 parents = self._pool[self._scores.topk(min(32, len(self._scores))).indices]
             if len(parents):
-                parents = parents[torch.arange(count, device=parents.device) % len(parents)]
-                children = self._coding.move(parents, self._rng, extra=min(d / 4, 8))
+                children = self._coding.nearby(parents, count, self._rng, extra=min(d / 4, 8))
                 children = self._coding.fresh(children, self._coding.keys(self._pool))
                 self._pool = torch.cat([self._pool, children])
                 self._scores = torch.cat([self._scores, self._evaluate(score, children)])

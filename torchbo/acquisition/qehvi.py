@@ -26,7 +26,11 @@ class HypervolumeImprovement:
     diminishing = True
 
     def __init__(
-        self, belief: Belief, rng: np.random.Generator, draws: int = X.get("hdraws", 12), widen: float = X.get("hwiden", 1.0)
+        self,
+        belief: Belief,
+        rng: np.random.Generator,
+        draws: int = X.get("hdraws", 12),
+        widen: float = X.get("hwiden", 1.0),
     ) -> None:
         self._belief, self._widen, self._draws = belief, widen, draws
         self._warp = belief.warp.select(slice(belief.m))
@@ -50,7 +54,9 @@ class HypervolumeImprovement:
         mean, deviation = self._fantasies.predict(points)
         m, spread = self._belief.m, self._warp.spread[..., None]
         size = max(1, ENTRIES // self._edges.numel() * 2)
-        chunks = zip((mean[:m] * spread).split(size, 1), (deviation[:m] * spread * self._widen).split(size, 1), strict=True)
+        chunks = zip(
+            (mean[:m] * spread).split(size, 1), (deviation[:m] * spread * self._widen).split(size, 1), strict=True
+        )
         logs = torch.cat([self._volumes(*chunk) for chunk in chunks]).clamp_min(1e-300).log()
         if self._belief.limits.box:
             logs = logs + self._belief.limits.log_probability(mean, deviation)

@@ -16,7 +16,9 @@ TAIL = -30.0  # below this many deviations the normal density is about to underf
 def unit_improvement(z: Tensor) -> Tensor:
     """E[max(z - ε, 0)] for a standard normal ε. With erfc it keeps 13 digits down to the TAIL."""
     density = (z.square() * -0.5).exp()
-    return torch.addcmul(density, z, (z * -math.sqrt(0.5)).erfc(), value=math.sqrt(math.pi / 2)) / math.sqrt(2 * math.pi)
+    return torch.addcmul(density, z, (z * -math.sqrt(0.5)).erfc(), value=math.sqrt(math.pi / 2)) / math.sqrt(
+        2 * math.pi
+    )
 
 
 def log_unit_improvement(z: Tensor) -> Tensor:

@@ -1,16 +1,34 @@
 """Strategies by name. Each is imported when it is chosen, so the simple ones never load torch."""
 
+import inspect
 import pkgutil
+from collections.abc import Mapping
+from typing import Any
 
 from torchbo.errors import ConfigError, require_known
 from torchbo.objectives import Goals
+from torchbo.space import Space
 from torchbo.strategies.base import Options, Strategy
 
 STRATEGIES = {"gp": "gp:GaussianProcess", "sobol": "sampling:Sobol", "random": "sampling:Random"}
 
 
-def create_strategy(name: str, goals: Goals, options: Options) -> Strategy:
-    require_known("strategy", name, STRATEGIES)
+def create_strategy(given: str | Mapping[str, Any], space: Space, goals: Goals, options: Options) -> Strategy:
+    """From a name, or a mapping of `name` and the strategy's own settings: its class's keyword-only arguments."""
+    settings = dict(given) if isinstance(given, Mapping) else {"name": given}
+    require_known("strategy", name := settings.pop("name", None), STRATEGIES)
     if name != "gp" and options.acquisition != "auto":
         raise ConfigError(f"strategy={name} uses no acquisition. Remove acquisition, or use strategy=gp.")
-    return pkgutil.resolve_name(f"{__name__}.{STRATEGIES[name]}")(goals, options)
+    if name != "gp" and options.hunches:
+        raise ConfigError(f"strategy={name} does not use beliefs. Remove them, or use strategy=gp.")
+    kind = pkgutil.resolve_name(f"{__name__}.{STRATEGIES[name]}")
+    for key in settings:
+        require_known(f"setting of strategy {name}:", key, inspect.getfullargspec(kind).kwonlyargs)
+    return kind(space, goals, options, **settings)
+
+
+def stored_strategy(given: str | Mapping[str, Any]) -> str | dict[str, Any]:
+    """Without settings that are live objects, such as a regressor."""
+    if isinstance(given, str):
+        return given
+    return {key: value for key, value in given.items() if isinstance(value, str | int | float | list | tuple | dict)}

@@ -6,6 +6,7 @@ from typing import Any, Protocol
 import numpy as np
 
 from torchbo.history import History
+from torchbo.hunches import Hunch
 from torchbo.space import Params
 
 
@@ -17,6 +18,8 @@ class Options:
     acquisition: str = "auto"
     device: str = "auto"
     n_startup: int | None = None
+    n_trials: int | None = None
+    hunches: dict[str, Hunch] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -27,5 +30,7 @@ class Proposal:
 
 
 class Strategy(Protocol):
+    """Made from (space, goals, options). It refuses there what it cannot serve, and loads torch only to propose."""
+
     def propose(self, history: History, q: int, rng: np.random.Generator) -> list[Proposal]:
         """Up to q legal configurations that the history lacks; fewer only when the space is used up."""

@@ -9,6 +9,7 @@ from torchbo.acquisition import choose_acquisition
 from torchbo.devices import choose_device, threads_for
 from torchbo.history import History
 from torchbo.objectives import Goals
+from torchbo.space import Space
 from torchbo.strategies.base import Options, Proposal
 from torchbo.strategies.sampling import Sobol
 
@@ -18,15 +19,16 @@ log = logging.getLogger(__name__)
 class GaussianProcess:
     """Keeps no state between proposals, so a resumed study proposes what an unbroken one would."""
 
-    def __init__(self, goals: Goals, options: Options) -> None:
+    def __init__(self, space: Space, goals: Goals, options: Options) -> None:
         self._acquisition = choose_acquisition(options.acquisition, goals)
         self._n_startup, self._device = options.n_startup, options.device
-        self._sobol = Sobol(goals, options)
+        self._sobol = Sobol(space, goals, options)
 
     def propose(self, history: History, q: int, rng: np.random.Generator) -> list[Proposal]:
         startup = X.get("init", 8) if self._n_startup is None else self._n_startup
         if X.get("centre") and not history.trials:
             from torchbo.coding import Coding
+
             return [Proposal(p) for p in Coding(history.space).decode(np.full((1, len(history.space)), 0.5))]
         groups = history.goals.groups
         tried = sum(1 / len(groups) if groups and trial.group else 1 for trial in history.inside)
@@ -37,7 +39,8 @@ class GaussianProcess:
             with threads_for(len(history.inside)):
                 return self._model_based(history, q, rng, device)
         except RuntimeError as error:  # how torch reports both a lack of memory and a singular matrix
-            if X.get("raise", 1): raise
+            if X.get("raise", 1):
+                raise
             if device == "cpu":
                 log.warning("The surrogate failed, so this batch is space-filling: %s", error)
                 return self._sobol.propose(history, q, rng)

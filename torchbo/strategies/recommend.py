@@ -29,10 +29,16 @@ def predicted_front(history: History, options: Options, untried: bool) -> list[P
         belief = fit_belief(history, choose_device(options.device, len(history.inside)))
         coding = belief.coding
         keys = coding.keys(coding.points(coding.array(history.numbers))).tolist()
-        ran = {key: trial for key, trial in zip(keys[::-1], history.inside[::-1], strict=True) if trial.state == "completed"}
+        ran = {
+            key: trial
+            for key, trial in zip(keys[::-1], history.inside[::-1], strict=True)
+            if trial.state == "completed"
+        }
         points = belief.points[coding.legal(belief.points)]
         if untried:
-            found, (rows,) = search_fronts(belief, partial(_losses_and_doubt, belief), FRONT_SIZE, np.random.default_rng(options.seed), 12)
+            found, (rows,) = search_fronts(
+                belief, partial(_losses_and_doubt, belief), FRONT_SIZE, np.random.default_rng(options.seed), 12
+            )
             points = found[rows] if len(rows) else found
         crashed = {key for key, trial in zip(keys, history.inside, strict=True) if trial.state == "failed"} - ran.keys()
         points = points[[row for row, key in enumerate(coding.keys(points).tolist()) if key not in crashed]]
@@ -46,7 +52,7 @@ def predicted_front(history: History, options: Options, untried: bool) -> list[P
     rows = rows[mean[0, rows].argsort()]
     return [
         Prediction(
-            dict(ran[key].params) if key in ran else params,
+            dict(ran[key].configuration) if key in ran else params,
             dict(zip(history.goals.metrics, metrics, strict=False)),
             chance,
             ran[key].number if key in ran else None,

@@ -5,11 +5,12 @@ import numpy as np
 from torchbo.coding import Coding
 from torchbo.history import History
 from torchbo.objectives import Goals
+from torchbo.space import Space
 from torchbo.strategies.base import Options, Proposal
 
 
 class Random:
-    def __init__(self, goals: Goals, options: Options) -> None:
+    def __init__(self, space: Space, goals: Goals, options: Options) -> None:
         self.options = options
 
     def propose(self, history: History, q: int, rng: np.random.Generator) -> list[Proposal]:
@@ -31,6 +32,8 @@ class Random:
 class Sobol(Random):
     def points(self, coding: Coding, count: int, taken: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         """The sequence's first points not yet taken. Random ones fill in where repeats and rules leave too few."""
+        if coding.space.pool:
+            return coding.sample(count, taken, rng)
         from scipy.stats import qmc
 
         sequence = qmc.Sobol(len(coding.space), seed=self.options.seed)

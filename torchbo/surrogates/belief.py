@@ -99,7 +99,11 @@ def fit_belief(history: History, device: str) -> Belief:
     points = coding.points(coding.array(history.numbers[rows]))
     features = Features(coding)
 
-    softness = [X.get("soft", 1.0)] * len(goals.objectives) + [X.get("csoft", 1.0)] * (len(goals.metrics) - len(goals.objectives)) + [1e3]
+    softness = (
+        [X.get("soft", 1.0)] * len(goals.objectives)
+        + [X.get("csoft", 1.0)] * (len(goals.metrics) - len(goals.objectives))
+        + [1e3]
+    )
     constants = [warp_constants(row[seen], soft) for row, seen, soft in zip(losses, observed, softness, strict=False)]
     warp = Warp(*coding.array(np.array(constants).T[..., None]))
     targets = warp(coding.array(losses)).nan_to_num(0.0, 1e3)

@@ -21,7 +21,9 @@ class FunctionDraws:
         # The spectrum of Matérn-5/2 is Student's t with 5 degrees of freedom.
         self._frequencies = array(rng.standard_normal((b, f, waves)) / np.sqrt(rng.chisquare(5, (b, 1, waves)) / 5))
         self._phases = array(rng.uniform(0, 2 * math.pi, (b, 1, waves)))
-        self._amplitudes = array(rng.standard_normal((b, waves, count))) * (2 * self._gp.signal / waves).sqrt()[..., None]
+        self._amplitudes = (
+            array(rng.standard_normal((b, waves, count))) * (2 * self._gp.signal / waves).sqrt()[..., None]
+        )
         noise = array(rng.standard_normal((b, n, count))) * self._gp.noise.sqrt()[..., None]
         residuals = self._gp.whitened[..., None] - self._gp.root @ (self._prior(self._gp.scaled) + noise)
         self._corrections = self._gp.root.mT @ residuals
@@ -53,8 +55,7 @@ def search_fronts(
     losses, misses = evaluate(points)
     for _ in range(rounds):
         parents = torch.cat([*_fronts(losses, misses), misses.argmin(0)]).unique()
-        parents = parents[torch.as_tensor(rng.integers(len(parents), size=512), device=parents.device)]
-        children = coding.fresh(coding.move(points[parents], rng, extra=1.0), coding.keys(points))
+        children = coding.fresh(coding.nearby(points[parents], 512, rng, extra=1.0), coding.keys(points))
         more_losses, more_misses = evaluate(children)
         points, losses = torch.cat([points, children]), torch.cat([losses, more_losses], 1)
         misses = torch.cat([misses, more_misses])

@@ -31,8 +31,13 @@ class Prior(NamedTuple):
 def default_prior(d: int, like: Tensor) -> Prior:
     # Distances in the unit cube grow as √d, so lengthscales must too (Hvarfner, Hellsten and Nardi, 2024).
     lengthscale = (X.get("ls", 0.4) * math.sqrt(d), X.get("lsd", 1.0), 0.01, 1e3)
-    signal, noise = (X.get("sg", 1.0), X.get("sgd", 1.0), 0.01, 1e3), (X.get("nz", 0.005), X.get("nzd", 2.0), 1e-6, 10.0)
-    rows = [(math.log(mode), sd**-2, math.log(low), math.log(high)) for mode, sd, low, high in (lengthscale, signal, noise)]
+    signal, noise = (
+        (X.get("sg", 1.0), X.get("sgd", 1.0), 0.01, 1e3),
+        (X.get("nz", 0.005), X.get("nzd", 2.0), 1e-6, 10.0),
+    )
+    rows = [
+        (math.log(mode), sd**-2, math.log(low), math.log(high)) for mode, sd, low, high in (lengthscale, signal, noise)
+    ]
     return Prior(*like.new_tensor([rows[0]] * d + rows[1:]).T)
 
 
@@ -97,7 +102,9 @@ def likelihood_terms(data: Data, hyperparameters: Tensor) -> tuple[Tensor, Tenso
     slope = _mask(matern_slope(distance), data).mul_(signal[..., None])
     residual = torch.baddbmm(precision, alpha, alpha.mT, alpha=-1)
     learned = noise * data.noise_shape
-    by_noise, by_known = (0.5 * (residual.diagonal(dim1=-2, dim2=-1) * part).sum(-1) for part in (learned, data.known_noise))
+    by_noise, by_known = (
+        0.5 * (residual.diagonal(dim1=-2, dim2=-1) * part).sum(-1) for part in (learned, data.known_noise)
+    )
     weight, squares = residual.mul_(slope), z.square()
     by_feature = (squares * weight.sum(-1, keepdim=True) - z * (weight @ z)).sum(-2)
     gradient = torch.zeros_like(hyperparameters).index_add_(1, data.owner, by_feature)
