@@ -1,0 +1,2 @@
+name: adam
+beta: 0.99

@@ -1,0 +1,2 @@
+name: sgd
+momentum: 0.9

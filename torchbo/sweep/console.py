@@ -1,0 +1,100 @@
+"""What a sweep prints. Trials' own output goes to their folders."""
+
+import sys
+from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from torchbo.study import Study
+from torchbo.sweep.grammar import literal
+from torchbo.sweep.results import Describe
+from torchbo.trial import Prediction, Trial
+
+_SHOWN = 20  # trials of a front
+
+
+def say(*lines: str, error: bool = False) -> None:
+    # A closed terminal, or a log on a full disk, is no reason to lose a sweep.
+    with suppress(OSError):
+        print("\n".join(lines), file=sys.stderr if error else sys.stdout, flush=True)
+
+
+def _pairs(values: Mapping[str, Any]) -> str:
+    return " ".join(
+        f"{name}={value:.6g}" if isinstance(value, float) else f"{name}={literal(value)}"
+        for name, value in values.items()
+    )
+
+
+def _scores(study: Study, metrics: Mapping[str, float]) -> str:
+    return _pairs({name: metrics[name] for name in study.goals.metrics if name in metrics})
+
+
+def opening(study: Study, strategy: str, storage: Path, sweep_dir: Path, running: Sequence[str]) -> None:
+    goals, space = study.goals, study.space
+    width = max(map(len, space.parameters))
+    lines = [f"torchbo: {', '.join(f'{word} {name}' for name, word in goals.objectives.items())}"]
+    for name, parameter in space.parameters.items():
+        condition = f", if {space.conditions[name].text}" if name in space.conditions else ""
+        lines.append(f"  {name:<{width}}  {parameter}{condition}")
+    if limits := [*map(str, goals.constraints), *(rule.text for rule in space.rules)]:
+        lines.append(f"Subject to: {', '.join(limits)}")
+    lines.append(f"Trials: {study.n_trials or 'no limit'}, by strategy {strategy} with seed {study.seed}; {running[0]}")
+    lines += [f"  {line}" for line in running[1:]]
+    lines.append(f"Folder: {sweep_dir}")
+    if storage.parent != sweep_dir:
+        lines.append(f"Study: {storage}")
+    if study.trials:
+        lines.append(f"Resuming: {tally(study.trials)}")
+    say(*lines)
+
+
+def tally(trials: Iterable[Trial]) -> str:
+    states = ["unfinished" if trial.state == "running" else trial.state for trial in trials]
+    return ", ".join(f"{states.count(state)} {state}" for state in sorted(set(states))) or "no trials"
+
+
+def finished(study: Study, trial: Trial, log: Path | None) -> None:
+    done = sum(known.state != "running" and not known.added for known in study.trials)
+    head = f"[{done}/{study.n_trials or '?'}] trial {trial.number}"
+    if trial.state == "failed":
+        say(f"{head} failed: {trial.cause} | {_pairs(trial.params)}" + (f" | log: {log}" if log else ""))
+        return
+    leads = any(winner.number == trial.number for winner in study.pareto_front)
+    mark = " (best so far)" if len(study.goals.objectives) == 1 else " (on the front)"
+    say(f"{head}: {_scores(study, trial.metrics)}{mark * leads} | {_pairs(trial.params)}")
+
+
+def closing(study: Study, describe: Describe, predictions: Sequence[Prediction], results: Path) -> None:
+    front, single = study.pareto_front, len(study.goals.objectives) == 1
+    lines = ["", f"Trials: {tally(study.trials)}. Results: {results}"]
+    if front and single:
+        best, facts = front[0], describe(front[0])
+        if predictions and predictions[0].params != best.params:
+            pick = predictions[0]
+            lines.append(f"Allowing for noise, the model prefers trial {pick.trial}: {_pairs(pick.params)}")
+        lines.append(f"Best: trial {best.number}, {_scores(study, best.metrics)}, in {facts['folder']}")
+        lines += [f"  {name} = {literal(value)}" for name, value in best.params.items()]
+        lines += _reproduce("it", facts)
+    elif front:
+        lines.append(f"Pareto front, {len(front)} trial{'s' * (len(front) > 1)}:")
+        lines += _listing(study, front)
+        lines += _reproduce(f"trial {front[0].number} (the results file has the others)", describe(front[0]))
+    elif misses := study.nearest_misses:
+        lines.append(f"No trial met the constraints ({', '.join(map(str, study.goals.constraints))}). Nearest misses:")
+        lines += _listing(study, misses)
+    elif any(trial.state == "completed" for trial in study.trials):
+        lines.append(f"No configuration has all of {', '.join(study.goals.metrics)} measured, so none can be named.")
+    say(*lines)
+
+
+def _listing(study: Study, trials: Sequence[Trial]) -> list[str]:
+    lines = [f"  trial {t.number}: {_scores(study, t.metrics)} | {_pairs(t.params)}" for t in trials[:_SHOWN]]
+    return lines + [f"  and {len(trials) - _SHOWN} more"] * (len(trials) > _SHOWN)
+
+
+def _reproduce(what: str, facts: Mapping[str, Any]) -> list[str]:
+    if "command" in facts:
+        return [f"Reproduce {what} with:", f"  {facts['command']}"]
+    return [f"Reproduce {what} with the overrides:", f"  {facts['overrides']}"]

@@ -1,0 +1,84 @@
+"""The files that a sweep's folder always holds. Each is replaced whole, so a reader never sees half of one."""
+
+import csv
+import io
+import json
+import re
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from torchbo import table
+from torchbo.study import Study
+from torchbo.trial import Prediction, Trial
+
+NAME = "optimization_results.yaml"
+Describe = Callable[[Trial], dict[str, Any]]  # A trial's folder, and the overrides and command that reproduce it.
+
+
+def write_trials(path: Path, study: Study) -> None:
+    header, rows = table.rows(study.trials, study.space)
+    # In the table, None also stands for a parameter that does not exist in a trial; a chosen null must differ.
+    for trial, row in zip(study.trials, rows, strict=True):
+        for column, name in enumerate(study.space.parameters, 2):  # after `trial` and `state`
+            if name in trial.params and trial.params[name] is None:
+                row[column] = "null"
+    text = io.StringIO()
+    csv.writer(text).writerows([_cell(value) for value in row] for row in [header, *rows])
+    replace(path, text.getvalue())
+
+
+def _cell(value: Any) -> Any:
+    if isinstance(value, list | dict):
+        return json.dumps(value, ensure_ascii=False)
+    # A spreadsheet would run this as a formula. The apostrophe is the usual mark for text.
+    return f"'{value}" if isinstance(value, str) and re.match(r"'*(\s*[=+\-@]|[\t\r\n])", value) else value
+
+
+def write_results(path: Path, study: Study, describe: Describe, predictions: list[Prediction]) -> None:
+    """The Optuna sweeper's keys, and where to find and how to repeat each winner."""
+    objectives = study.goals.objectives
+
+    def entry(trial: Trial) -> dict[str, Any]:
+        values = [trial.metrics.get(name) for name in objectives]
+        facts = {"params": trial.params, "values": values, "metrics": trial.metrics, "trial": trial.number}
+        return facts | describe(trial)
+
+    front = [entry(trial) for trial in study.pareto_front]
+    expected = [vars(prediction) for prediction in predictions]
+    results: dict[str, Any] = {"name": "torchbo", "objectives": objectives}
+    if len(objectives) > 1:
+        results["solutions"] = front
+    elif front:
+        best = front[0]
+        results |= {"best_params": best.pop("params"), "best_value": best.pop("values")[0]}
+        results |= {f"best_{key}": value for key, value in best.items()}
+    else:
+        results |= {"best_params": None, "best_value": None}
+    if not front and (misses := study.nearest_misses):
+        results["nearest_misses"] = [entry(trial) for trial in misses]
+    if expected:
+        results |= {"predicted_front": expected} if len(objectives) > 1 else {"recommended": expected[0]}
+    replace(path, yaml.dump(results, Dumper=_Dumper, sort_keys=False, allow_unicode=True, width=2**16))
+
+
+class _Dumper(yaml.SafeDumper):
+    def ignore_aliases(self, data: Any) -> bool:
+        return True
+
+
+# OmegaConf reads 1e-3 as a number. Told so, PyYAML puts quotes around text that looks like that.
+_Dumper.add_implicit_resolver(
+    "tag:yaml.org,2002:float", re.compile(r"^[-+]?[0-9][0-9_]*(\.[0-9_]*)?[eE][-+]?[0-9]+$"), list("-+0123456789")
+)
+
+
+def replace(path: Path, text: str) -> None:
+    partial = path.with_name(f".{path.name}.part")
+    try:
+        partial.write_text(text, encoding="utf-8", errors="backslashreplace", newline="")
+        partial.replace(path)
+    finally:
+        partial.unlink(missing_ok=True)

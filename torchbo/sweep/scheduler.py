@@ -1,0 +1,190 @@
+"""Keeps the slots busy: asks the study, starts jobs, and tells it what came of them."""
+
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Protocol
+
+from torchbo.errors import MissingMetricError, TorchboError
+from torchbo.objectives import Goals
+from torchbo.study import Study
+from torchbo.sweep.runners.base import Job, Runner, Status
+from torchbo.trial import Metrics, Trial, unnamed_metrics
+from torchbo.trial_folder import Result
+
+# Failures with no success after which a sweep gives up. Where half the space crashes, that is 1 sweep in 256 at most.
+HOPELESS_FAILURES = 8
+POLL_SECONDS = 0.2
+
+
+@dataclass(frozen=True)
+class Limits:
+    slots: int
+    timeout: float | None = None
+    trial_timeout: float | None = None
+    max_failure_rate: float | None = None
+
+
+class Host(Protocol):
+    """What surrounds the scheduler."""
+
+    def prepare(self, trial: Trial) -> Job:
+        """A job for a new attempt at this trial."""
+
+    def objection(self) -> str | None:
+        """Why no trial may start now. If that lasts until none is running, it ends the sweep."""
+
+    def finished(self, trial: Trial) -> None: ...
+
+    def tick(self) -> None:
+        """Called when the slots are filled, before each wait. Raises to interrupt the sweep."""
+
+
+class Scheduler:
+    def __init__(
+        self, study: Study, runner: Runner, host: Host, limits: Limits, clock: Callable[[], float] = time.monotonic
+    ) -> None:
+        self._study, self._runner, self._host, self._limits, self._clock = study, runner, host, limits, clock
+        self._active: dict[int, Status] = {}
+        self._waiting: list[int] = []  # Trials that were cut off, to run before new ones.
+        self._failures: list[Trial] = []  # In this run of the sweep.
+        self._succeeded = False
+        self._refusal: str | None = None  # Why the runner would not start the last job.
+        self._began = clock()
+
+    @property
+    def timed_out(self) -> bool:
+        return self._limits.timeout is not None and self._clock() - self._began >= self._limits.timeout
+
+    def run(self, running: Sequence[int] = (), cut_off: Sequence[int] = ()) -> None:
+        """Runs the study to its end. `running` are trials that the runner has taken over from an earlier sweeper."""
+        self._active, self._waiting = dict.fromkeys(running, Status()), list(cut_off)
+        while True:
+            if changed := self._host.objection():
+                self._withdraw_queued()
+            # Trials that are running are never thrown away: one of them may yet succeed, or the objection be lifted.
+            objection = changed or self._too_many_failures()
+            if not (objection or self._refusal or self.timed_out):
+                self._fill()
+            if not self._active:
+                # An edit that came after the last trial had started did no harm.
+                harmless = changed and self._spent() and not self._waiting
+                if (reason := objection or self._refusal) and not harmless:
+                    raise TorchboError(reason)
+                return
+            self._host.tick()
+            statuses = self._runner.poll(POLL_SECONDS)
+            self._active |= statuses
+            # Results first. The signal that interrupts us may have reached the trials too, and that is not a failure.
+            for number, status in statuses.items():
+                if status.result is not None and status.result.cause is None:
+                    self._handle(number, status)
+            if any(status.result is not None and status.result.cause for status in statuses.values()):
+                self._host.tick()
+            for number in statuses.keys() & self._active.keys():
+                self._handle(number, statuses[number])
+
+    def stop(self) -> list[tuple[int, Result]]:
+        """Ends every job. Returns the results that arrived in time; the other trials stay running, for a resume."""
+        results = []
+        while self._active:
+            number, status = self._active.popitem()
+            result = status.result
+            if result is None and not status.cut_off:
+                result = self._runner.cancel(number)
+            if result is not None and result.cause is None:
+                results.append((number, result))
+        return results
+
+    def _spent(self) -> bool:
+        limit = self._study.n_trials
+        return limit is not None and sum(not trial.added for trial in self._study.trials) >= limit
+
+    def _fill(self) -> None:
+        free = max(0, self._limits.slots - len(self._active))
+        trials = [self._study.trials[number] for number in self._waiting[:free]]
+        del self._waiting[:free]
+        if free > len(trials) and not self._spent():
+            trials += self._study.ask(free - len(trials))
+        for index, trial in enumerate(trials):
+            job = self._host.prepare(trial)
+            try:
+                facts = self._runner.start(job)
+            except TorchboError as error:
+                # Perhaps a limit on queued jobs, so it is tried again when one ends.
+                self._refusal = str(error)
+                self._waiting += [left.number for left in trials[index:]]
+                return
+            self._active[trial.number] = Status()
+            if facts:
+                self._study.annotate(trial, job=facts)
+
+    def _withdraw_queued(self) -> None:
+        for number, status in list(self._active.items()):
+            if status.queued:
+                result = self._runner.cancel(number)
+                self._handle(number, Status(result=result, cut_off=result is None))
+
+    def _handle(self, number: int, status: Status) -> None:
+        limit, result = self._limits.trial_timeout, status.result
+        if status.cut_off:
+            del self._active[number]
+            self._waiting.append(number)
+            return
+        if result is None and limit is not None and status.seconds > limit:
+            overdue = Result(cause=f"ran past trial_timeout ({limit:g} s)", seconds=status.seconds)
+            result = self._runner.cancel(number) or overdue
+        if result is not None:
+            del self._active[number]
+            self._refusal = None
+            self.record(number, result)
+
+    def record(self, number: int, result: Result) -> None:
+        study = self._study
+        metrics = trial_metrics(result, study.goals, study.trials[number].group)
+        if result.cause is not None:
+            if result.details:
+                study.annotate(number, traceback=result.details)
+            trial = study.fail(number, result.cause, metrics)
+        else:
+            try:
+                study.require_metrics(number, metrics)
+            except MissingMetricError as error:
+                study.fail(number, str(error), metrics)
+                raise
+            trial = study.tell(number, metrics, cost=result.seconds)
+        if trial.state == "failed":
+            self._failures.append(trial)
+        else:
+            self._succeeded = True
+        self._host.finished(trial)
+
+    def _too_many_failures(self) -> str | None:
+        rate = self._limits.max_failure_rate
+        if rate is None:
+            if self._succeeded or len(self._failures) < HOPELESS_FAILURES:
+                return None
+            return f"{len(self._failures)} trials failed and none succeeded. {first_failure(self._failures)}"
+        trials = [trial for trial in self._study.trials if not trial.added]
+        failed = [trial for trial in trials if trial.state == "failed"]
+        total = self._study.n_trials or max(len(trials), HOPELESS_FAILURES)
+        if len(failed) / total <= rate:
+            return None
+        return f"{len(failed)} of {total} trials failed, more than max_failure_rate={rate:g}. {first_failure(failed)}"
+
+
+def first_failure(failed: Sequence[Trial]) -> str:
+    trial = min(failed, key=lambda trial: trial.number)
+    return f"The first was trial {trial.number}: {trial.cause}\n{trial.notes.get('traceback', '')}".rstrip()
+
+
+def trial_metrics(result: Result, goals: Goals, group: str | None) -> Metrics:
+    """What Lightning logged, overlaid with what the task returned."""
+    returned = result.returned
+    if not result.returned_names and returned:
+        named = goals.read(list(returned.values()), group)
+        # An objective that was logged under its own name must not be replaced by whatever number the task returns,
+        # which may be another metric altogether.
+        if list(named) == unnamed_metrics(len(named)) or not named.keys() <= result.logged.keys():
+            returned = named
+    return result.logged | returned
