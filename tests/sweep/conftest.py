@@ -29,7 +29,7 @@ class Project:
         """Keyword arguments are keys under hydra.sweeper. The random strategy keeps torch out of most tests."""
         settings = {"strategy": "random", "n_trials": 4, "seed": 0} | settings
         words = [f"hydra.sweeper.{key}={value}" for key, value in settings.items() if value is not None]
-        return [sys.executable, app, "-m", "hydra/sweeper=torchbo", "hydra.sweep.dir=sweep", *words, *overrides]
+        return [sys.executable, app, "hydra/sweeper=torchbo", "hydra.sweep.dir=sweep", *words, *overrides, "-m"]
 
     def launch(self, command):
         output = self.home / f"output-{len(self._started)}"

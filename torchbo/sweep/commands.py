@@ -43,6 +43,13 @@ def rerun_command() -> list[str] | None:
     return [sys.executable, *head[1:], *arguments]
 
 
+def flags_first() -> list[str]:
+    """The command's arguments, such that more overrides can follow. Hydra refuses them on both sides of a flag."""
+    arguments = sys.argv[1:]
+    overrides = get_args_parser().parse_known_args(arguments)[0].overrides
+    return [*(word for word in arguments if word not in overrides), *overrides]
+
+
 class Commands:
     def __init__(self, app: App, example: Sequence[str]) -> None:
         """`example` holds the overrides of some trial."""
@@ -55,13 +62,8 @@ class Commands:
         folder = f"hydra.sweep.dir={path_literal(self._sweep_dir)}"
         if self._start is None:
             return f"the same call, with the override {folder}"
-        # Right after the last override, since Hydra's parser refuses overrides on both sides of a flag.
-        arguments = sys.argv[1:]
-        overrides = get_args_parser().parse_known_args(arguments)[0].overrides
-        end = arguments.index(overrides[0]) + len(overrides) if overrides else len(arguments)
-        arguments.insert(end, folder)
-        kept = [word for word in arguments[:end] if not word.lstrip("+").startswith("hydra.sweep.dir=")]
-        return shlex.join([*self._start, *kept, *arguments[end:]])
+        kept = [word for word in flags_first() if override_key(word) != "hydra.sweep.dir"]
+        return shlex.join([*self._start, *kept, folder])
 
     def reproduce(self, overrides: Sequence[str]) -> str | None:
         return None if self._start is None else shlex.join([*self._start, *self._single_run, *overrides])

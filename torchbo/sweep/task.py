@@ -16,6 +16,7 @@ from hydra.types import TaskFunction
 from omegaconf import DictConfig
 
 from torchbo.sweep.app import App
+from torchbo.sweep.commands import flags_first, from_shell
 from torchbo.trial import as_metrics
 from torchbo.trial_folder import ENVIRONMENT_VARIABLE, Result, TrialFolder
 
@@ -81,6 +82,9 @@ def failure(error: BaseException) -> Result:
 def run_trial(app: App, folder: TrialFolder) -> int:
     """Run a trial in this process, which is the trial's own, and return the exit code."""
     number, overrides = folder.order()
+    if from_shell():
+        # Lightning starts DDP ranks with these arguments and then overrides of its own, even after a final `-m`.
+        sys.argv[1:] = flags_first()
     try:
         job = app.run(RecordedTask(app.task), app.compose(overrides, number))
     except Exception as error:

@@ -1,0 +1,22 @@
+"""Sweeps with no command to re-run: hydra-zen's `launch`, on a task defined in `__main__`."""
+
+import json
+import os
+import sys
+
+from hydra_zen import launch, make_config
+
+OFFSET = 10
+
+
+def task(config):
+    if config.x > 1:
+        os._exit(3)
+    return config.x + OFFSET
+
+
+for folder in ("first", "sweep"):
+    overrides = ["hydra/sweeper=torchbo", "hydra.sweeper.strategy=random", f"hydra.sweep.dir={folder}", *sys.argv[1:]]
+    study = launch(make_config(x=0.5), task, ["x=0.25,0.5,2", *overrides], multirun=True, version_base="1.3")
+    print("FOUND", json.dumps([study.best.params, study.best.metrics]))
+    OFFSET += 10

@@ -1,0 +1,106 @@
+"""The scheduler on a simulated clock."""
+
+from types import SimpleNamespace
+
+import pytest
+
+from torchbo import Float, Study, TorchboError
+from torchbo.objectives import Goals
+from torchbo.sweep.runners.base import Status
+from torchbo.sweep.scheduler import Limits, Scheduler, trial_metrics
+from torchbo.trial_folder import Result
+
+GOOD, BAD = Status(result=Result(returned={"value": 1.0})), Status(result=Result(cause="broken"))
+
+
+class World:
+    """A runner and a host. `script(trial, attempt)` gives a job's length and how it ends."""
+
+    def __init__(self, script, capacity=100):
+        self.script, self.capacity = script, capacity
+        self.now, self.jobs, self.starts = 0.0, {}, []
+
+    def run(self, n_trials, **limits):
+        self.study = Study({"x": Float(0, 1)}, strategy="random", n_trials=n_trials)
+        Scheduler(self.study, self, self, Limits(**limits), lambda: self.now).run()
+        return [trial.state for trial in self.study.trials]
+
+    def start(self, job):
+        if len(self.jobs) >= self.capacity:
+            raise TorchboError("the queue is full")
+        attempt = sum(number == job.number for number, _ in self.starts)
+        self.jobs[job.number] = (self.now, *self.script(job.number, attempt))
+        self.starts.append((job.number, self.now))
+        return {}
+
+    def poll(self, wait):
+        self.now += 1
+        statuses = {}
+        for number, (began, length, end) in list(self.jobs.items()):
+            statuses[number] = Status(self.now - began)
+            if self.now - began >= length:
+                statuses[number] = end
+                del self.jobs[number]
+        return statuses
+
+    def cancel(self, number):
+        del self.jobs[number]
+
+    def prepare(self, trial):
+        return SimpleNamespace(number=trial.number)
+
+    def objection(self):
+        return None
+
+    def finished(self, trial):
+        pass
+
+    def tick(self):
+        pass
+
+
+def test_a_slot_is_refilled_the_moment_it_frees():
+    world = World(lambda number, attempt: (100 if number == 0 else 2, GOOD))
+    assert world.run(5, slots=2) == ["completed"] * 5
+    assert world.starts == [(0, 0), (1, 0), (2, 2), (3, 4), (4, 6)]
+
+
+def test_timeout_starts_nothing_more_and_waits_for_what_runs():
+    world = World(lambda number, attempt: (4, GOOD))
+    assert world.run(None, slots=1, timeout=10) == ["completed"] * 3
+
+
+def test_trial_timeout_fails_only_the_slow_trial():
+    world = World(lambda number, attempt: (100 if number == 1 else 3, GOOD))
+    assert world.run(3, slots=1, trial_timeout=5) == ["completed", "failed", "completed"]
+
+
+def test_a_preempted_trial_runs_again_first_and_counts_once():
+    world = World(lambda number, attempt: (1, Status(cut_off=True) if (number, attempt) == (0, 0) else GOOD))
+    assert world.run(2, slots=1) == ["completed"] * 2
+    assert [number for number, _ in world.starts] == [0, 0, 1]
+
+
+def test_quick_failures_do_not_end_a_sweep_whose_slow_trial_succeeds():
+    world = World(lambda number, attempt: (50, GOOD) if number == 0 else (1, BAD))
+    assert len(world.run(12, slots=2)) == 12
+    assert world.starts[9] == (9, 50)
+
+
+def test_a_full_queue_delays_trials_and_a_closed_one_ends_the_sweep():
+    assert World(lambda number, attempt: (3, GOOD), capacity=1).run(4, slots=3) == ["completed"] * 4
+    with pytest.raises(TorchboError, match="the queue is full"):
+        World(lambda number, attempt: (3, GOOD), capacity=0).run(4, slots=3)
+
+
+@pytest.mark.parametrize(
+    ("result", "expected"),
+    [
+        (Result(returned={"value": 2}), {"loss": 2}),
+        (Result(logged={"other": 1}, returned={"value": 2}), {"other": 1, "loss": 2}),
+        (Result(logged={"loss": 1}, returned={"value": 2}), {"loss": 1, "value": 2}),
+        (Result(logged={"loss": 1}, returned={"loss": 2}, returned_names=True), {"loss": 2}),
+    ],
+)
+def test_a_bare_number_is_the_objective_unless_that_was_logged(result, expected):
+    assert trial_metrics(result, Goals({"loss": "minimize"}), None) == expected
