@@ -34,6 +34,7 @@ SAVED = {
     "repeated header": CLEAN.replace("30.0", "temp,stir rate,base,yield,cost\n30.0"),
     "thousands": CLEAN.replace("1200.5", '"1,200.5"'),
     "thousands with decimal commas": SEMICOLONS.replace("1200,5", "1.200,5"),
+    "whole numbers with a point": CLEAN.replace(",3,", ",3.0,").replace(",9,", ",9.0,"),
     "typographic minus": CLEAN.replace("-", "−"),
 }
 
@@ -126,9 +127,13 @@ def test_a_pool_keeps_labels_flags_and_settings_among_numbers(saved):
     }
 
 
-def test_a_pool_needs_a_header(saved):
-    with pytest.raises(tb.ConfigError, match="Put a row of names above"):
-        read_frame(saved("1,a\n2,b\n"))
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [("1,a\n2,b\n", "Put a row of names above"), ("time\n5 min\n10 min\n20 min\n", "carry the unit 'min'")],
+)
+def test_a_pool_that_would_be_misread_is_refused(saved, text, message):
+    with pytest.raises(tb.ConfigError, match=message):
+        read_frame(saved(text))
 
 
 def test_a_study_takes_a_pool_and_a_head_start_from_files(saved):

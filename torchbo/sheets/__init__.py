@@ -2,6 +2,16 @@
 
 from torchbo.sheets.frames import read_frame
 from torchbo.sheets.results import Row, read_results, read_rows
-from torchbo.sheets.writing import replace_file, write_batch, write_trials
+from torchbo.sheets.writing import batch_csv, replace_file, save_csv, trials_csv, write_trials
 
-__all__ = ["Row", "read_frame", "read_results", "read_rows", "replace_file", "write_batch", "write_trials"]
+__all__ = [
+    "Row",
+    "batch_csv",
+    "read_frame",
+    "read_results",
+    "read_rows",
+    "replace_file",
+    "save_csv",
+    "trials_csv",
+    "write_trials",
+]

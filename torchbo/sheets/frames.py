@@ -18,6 +18,7 @@ if TYPE_CHECKING:
 log = logging.getLogger(__name__)
 _CODE = re.compile(r"0\d+")  # 007 is a label, and would lose its zeros as a number
 _DRESSED = re.compile(r"[-+(]?[$€£¥]\s?[-\d.,\s]+\)?|[-+−]?[\d.,\s]+[%$€£¥]|\([\d.,]*\d\)")
+_MEASURE = re.compile(r"[-+−]?[\d.,]+\s([^\d\s]+)")
 _WORDS = {"true": True, "false": False}
 
 
@@ -50,9 +51,10 @@ def _plain(sheet: Sheet, name: str) -> np.ndarray | None:
         numbers = np.array([cell.replace(",", ".") for cell in cells] if "," in marks else cells, dtype=float)
     except ValueError:
         return None
-    if marks or "e" in whole or "E" in whole:
-        return numbers
-    return numbers.astype(np.int64) if np.abs(numbers).max() < 2**53 else None
+    if np.abs(numbers).max() >= 2**53:
+        return None
+    # Spreadsheets write 3.0 as 3 and pandas may write 3 as 3.0, so the values decide and not their spelling.
+    return numbers if (numbers % 1).any() else numbers.astype(np.int64)
 
 
 def _values(sheet: Sheet, name: str) -> list[Any]:
@@ -61,6 +63,8 @@ def _values(sheet: Sheet, name: str) -> list[Any]:
     first = dict(sorted(first.items(), key=lambda entry: entry[1]))
     coded = any(_CODE.fullmatch(cell.strip()) for cell in first)
     numbers = {} if coded else {c: n for c, index in first.items() if (n := sheet.number(index, name)) is not None}
+    if all(abs(number) < 2**53 and not number % 1 for number in numbers.values()):
+        numbers = {cell: int(number) for cell, number in numbers.items()}
     words = {cell: text_of(cell) for cell in first if cell not in numbers}
     flags = {cell: _WORDS[word] for cell in words if (word := cell.strip().casefold()) in _WORDS}
     mostly_numbers = 2 * sum(cell in numbers for cell in cells) >= len(cells)
@@ -77,6 +81,10 @@ def _values(sheet: Sheet, name: str) -> list[Any]:
         if mostly_numbers and (re.search(r"\d", word) or cells.count(cell) == 1):
             remedy = "Correct it, or delete the row. If it is a label, start it with an apostrophe."
             raise sheet.fault(first[cell], name, f"{word!r:.60} stands in a column of numbers. {remedy}")
+    units = {(match := _MEASURE.fullmatch(cell.strip())) and match[1] for cell in first}
+    if len(first) > 2 and len(units) == 1 and (unit := units.pop()):
+        remedy = "Move the unit to the header. If these are labels, start one with an apostrophe."
+        raise sheet.fault(0, name, f"the numbers carry the unit {unit!r}. {remedy}")
     seen: dict[str, str] = {}
     for word in (word for cell, word in words.items() if cell not in flags):
         if (other := seen.setdefault(word.casefold(), word)) != word:

@@ -5,7 +5,6 @@ import io
 import secrets
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
 
 from torchbo import table
 from torchbo.objectives import METRIC_PREFIX, Goals
@@ -17,13 +16,17 @@ from torchbo.trial import Trial
 
 
 def write_trials(path: str | Path, trials: Sequence[Trial], space: Space, goals: Goals) -> None:
+    save_csv(Path(path), trials_csv(trials, space, goals))
+
+
+def trials_csv(trials: Sequence[Trial], space: Space, goals: Goals) -> str:
     """`trial`, `state`, the parameters and the metrics. The goals' metrics have a column even before any is known."""
-    _write(Path(path), _cells(trials, space, goals))
+    return _text(_cells(trials, space, goals))
 
 
-def write_batch(path: str | Path, trials: Sequence[Trial], space: Space, goals: Goals) -> None:
+def batch_csv(trials: Sequence[Trial], space: Space, goals: Goals) -> str:
     """Trials to run by hand: their numbers and parameters, and an empty column for each metric."""
-    _write(Path(path), [[row[0], *row[2:]] for row in _cells(trials, space, goals)])
+    return _text([[row[0], *row[2:]] for row in _cells(trials, space, goals)])
 
 
 def _cells(trials: Sequence[Trial], space: Space, goals: Goals) -> list[list[str]]:
@@ -43,10 +46,14 @@ def _cells(trials: Sequence[Trial], space: Space, goals: Goals) -> list[list[str
     return cells
 
 
-def _write(path: Path, rows: Sequence[Sequence[Any]]) -> None:
+def _text(rows: Sequence[Sequence[str]]) -> str:
     csv.writer(buffer := io.StringIO()).writerows(rows)
+    return buffer.getvalue()
+
+
+def save_csv(path: Path, text: str) -> None:
     # Excel reads a file as UTF-8 only if it starts with a byte-order mark. Plain ASCII needs none.
-    replace_file(path, "\ufeff" * (not (text := buffer.getvalue()).isascii()) + text)
+    replace_file(path, "\ufeff" * (not text.isascii()) + text)
 
 
 def replace_file(path: Path, text: str) -> None:
