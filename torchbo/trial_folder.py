@@ -28,6 +28,7 @@ class Result:
     seconds: float | None = None
     cause: str | None = None
     details: str = ""
+    out_of_space: bool = False  # It failed on a full disk, which is seldom the parameters' fault.
 
 
 @dataclass(frozen=True)

@@ -1,5 +1,6 @@
 """GPUs, cores and the state that a trial starts with. GPUs are seen only through CUDA_VISIBLE_DEVICES."""
 
+import ctypes.util
 import sys
 
 import pytest
@@ -83,6 +84,29 @@ def test_torch_threads_used_on_import_do_not_hang_trials_and_each_draws_its_own_
     first, second = project.rows()
     assert all(first[f"value_{index}"] != second[f"value_{index}"] for index in range(3))
     assert sys.platform != "linux" or "repeats the app's imports" not in text
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="elsewhere, trials are never forked")
+@pytest.mark.parametrize("used", [False, True])
+def test_an_openmp_that_cannot_release_its_threads_is_forked_only_if_it_has_none(project, used):
+    code = f"""import ctypes
+class Old(ctypes.CDLL):
+    def __getitem__(self, name):
+        if name == "omp_pause_resource_all":
+            raise AttributeError(name)
+        return super().__getitem__(name)
+ctypes.CDLL = Old
+def parallel():
+    gomp = ctypes.CDLL("libgomp.so.1")
+    gomp.GOMP_parallel_start(ctypes.CDLL(None).getpid, None, 2)
+    gomp.GOMP_parallel_end()
+    return 1.0
+parallel() if {used} else ctypes.CDLL("libgomp.so.1")"""
+    if ctypes.util.find_library("gomp") is None:
+        pytest.skip("needs the system's libgomp")
+    with_module_code(project, code, "parallel()")
+    assert ("OpenMP threads were used" in project.sweep(X, n_trials=1)) == used
+    assert values(project) == [1]
 
 
 def test_a_seed_set_on_import_holds_in_every_trial(project):

@@ -102,6 +102,14 @@ def misbehave"""
     assert project.states() == ["completed"] * 2
 
 
+def test_a_trial_that_finds_no_space_stops_the_sweep_once_and_then_fails(project):
+    project.edit("toy.py", 'ValueError("the toy was told to fail")', 'OSError(28, "No space left on device")')
+    assert "could not write, and will run again" in project.sweep("fault=none,raise", code=1)
+    assert "failed" not in project.states()
+    project.sweep("fault=none,raise")
+    assert sorted(project.states()) == ["completed", "failed"]
+
+
 def test_a_second_sweeper_is_refused(project):
     sweep = start_with_two_done_and_two_running(project)
     text = project.run(sweep.args, code=1)
@@ -112,13 +120,13 @@ def test_a_second_sweeper_is_refused(project):
 
 
 def test_more_trials_a_wider_range_and_a_new_choice_keep_the_history(project):
-    project.sweep(X, "optimizer=choice(sgd)", n_trials=2)
+    project.sweep(X, "optimizer=choice(sgd)", "n=choice(1)", n_trials=2)
     before = project.rows()
-    project.sweep(X, "optimizer=choice(sgd)", n_trials=2)
+    project.sweep(X, "optimizer=choice(sgd)", "n=choice(1)", n_trials=2)
     assert ended(project) == [0, 1]
     # The default of a swept key reaches no trial, so it may change too.
     project.edit("conf/toy.yaml", "x: 0.5", "x: 0.25")
-    project.sweep("x=interval(-1,2)", "optimizer=adam,sgd", n_trials=4)
+    project.sweep("x=interval(-1,2)", "optimizer=adam,sgd", "n=1,2", n_trials=4)
     assert project.rows()[:2] == before
     assert ended(project) == [0, 1, 2, 3]
 

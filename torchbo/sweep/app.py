@@ -32,7 +32,7 @@ class App:
         """The config that a job with these overrides gets."""
         config = self.context.config_loader.load_sweep_config(self.config, list(overrides))
         with open_dict(config):
-            config.hydra.job.id = config.hydra.job.num = number
+            config.hydra.job.id, config.hydra.job.num = str(number), number
         return config
 
     def run(self, task: TaskFunction, config: DictConfig) -> JobReturn:

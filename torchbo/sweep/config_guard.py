@@ -12,7 +12,6 @@ from hydra.types import RunMode
 from omegaconf.errors import OmegaConfBaseException
 
 from torchbo.errors import ConfigError
-from torchbo.parameters import Choice
 from torchbo.space import Params
 from torchbo.study import Study
 from torchbo.sweep.app import App, flatten
@@ -58,13 +57,10 @@ class ConfigGuard:
 
     def _take(self, choices: Iterable[str]) -> Snapshot:
         swept = {name for name in self._search.parameters if name not in self._search.config_groups}
-        # A fixed value that stayed in the space for a condition's sake is still one of the app's settings.
-        parameters = self._search.parameters
-        held = {name: p.values[0] for name in swept if isinstance(p := parameters[name], Choice) and len(p.values) == 1}
         snapshot = {}
         for choice in choices:
             settings = flatten(self._app.compose(self._search.overrides(json.loads(choice))))
-            kept = {key: value for key, value in settings.items() if key not in swept} | held
+            kept = {key: value for key, value in settings.items() if key not in swept}
             # Through JSON, so that it equals its stored form.
             snapshot[choice] = json.loads(json.dumps(kept, default=str))
         return snapshot

@@ -47,8 +47,7 @@ def translate(given: dict[str, Any], sampler_node: Any) -> list[str]:
     unset = _schema_defaults(sampler_node)
     for key, value in sampler.items():
         if key in _SAMPLER_KEYS:
-            # The Optuna plugin's schema has a start-up count of its own, which the user did not ask for.
-            if given.get(_SAMPLER_KEYS[key]) is None and value != unset.get(key):
+            if given.get(_SAMPLER_KEYS[key]) is None:
                 given[_SAMPLER_KEYS[key]] = value
         elif value is not None and value != unset.get(key):
             replacement = "hydra.sweeper.constraints" if key == "constraints_func" else "hydra.sweeper.acquisition"

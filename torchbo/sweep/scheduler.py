@@ -50,6 +50,7 @@ class Scheduler:
         self._failures: list[Trial] = []  # In this run of the sweep.
         self._succeeded = False
         self._refusal: str | None = None  # Why the runner would not start the last job.
+        self._full_disk: str | None = None
         self._began = clock()
 
     @property
@@ -63,12 +64,12 @@ class Scheduler:
             if changed := self._host.objection():
                 self._withdraw_queued()
             # Trials that are running are never thrown away: one of them may yet succeed, or the objection be lifted.
-            objection = changed or self._too_many_failures()
+            objection = self._full_disk or changed or self._too_many_failures()
             if not (objection or self._refusal or self.timed_out):
                 self._fill()
             if not self._active:
                 # An edit that came after the last trial had started did no harm.
-                harmless = changed and self._spent() and not self._waiting
+                harmless = changed and objection == changed and self._spent() and not self._waiting
                 if (reason := objection or self._refusal) and not harmless:
                     raise TorchboError(reason)
                 return
@@ -134,9 +135,15 @@ class Scheduler:
         if result is None and limit is not None and status.seconds > limit:
             overdue = Result(cause=f"ran past trial_timeout ({limit:g} s)", seconds=status.seconds)
             result = self._runner.cancel(number) or overdue
-        if result is not None:
-            del self._active[number]
-            self._refusal = None
+        if result is None:
+            return
+        del self._active[number]
+        self._refusal = None
+        # Only once: a trial that fills the disk again after a resume must not block the study for ever.
+        if result.out_of_space and not self._study.trials[number].notes.get("ran_out_of_space"):
+            self._study.annotate(number, ran_out_of_space=True)
+            self._full_disk = f"Trial {number} could not write, and will run again: {result.cause}"
+        else:
             self.record(number, result)
 
     def record(self, number: int, result: Result) -> None:

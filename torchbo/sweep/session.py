@@ -24,6 +24,8 @@ from torchbo.sweep.search import Search, read_search
 from torchbo.sweep.settings import Settings
 from torchbo.trial import Prediction, Trial
 
+_UNWRITABLE = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EACCES, errno.EROFS, errno.ENAMETOOLONG)
+
 
 def run_sweep(app: App, arguments: Sequence[str], settings: Settings, runner: Backend, interrupts: Interrupts) -> Study:
     search = read_search(app, arguments, settings.conditions, settings.constraints)
@@ -74,7 +76,7 @@ class Session:
             raise
         except OSError as error:
             # StorageError is one too. Whatever could not be recorded is still in the trials' folders.
-            if not isinstance(error, StorageError) and error.errno not in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+            if not isinstance(error, StorageError) and error.errno not in _UNWRITABLE:
                 raise
             raise StorageError(
                 f"The sweep stopped because it could not write: {error}\n"
@@ -125,7 +127,7 @@ class Session:
             else:
                 # Marked first, so that a job we do not know of cannot finish between the look and the rerun.
                 folder.cancel()
-                if (result := folder.result()) is None:
+                if (result := folder.result()) is None or result.out_of_space:
                     cut_off.append(trial.number)
                 else:
                     self._scheduler.record(trial.number, result)

@@ -43,15 +43,17 @@ def sweep(app: App, arguments: Sequence[str], defaults: Mapping[str, Any]) -> "S
             return run_sweep(app, arguments, settings, runner, interrupts)
     except TorchboError as error:
         raise SweepError(str(error)).with_traceback(error.__traceback__) from None
-    except Interrupted as interrupt:
-        if interrupt.number == signal.SIGINT and not from_shell():
+    except (Interrupted, KeyboardInterrupt) as interrupt:
+        number = interrupt.number if isinstance(interrupt, Interrupted) else signal.SIGINT
+        if number == signal.SIGINT and not from_shell():
             raise KeyboardInterrupt from None
-        raise SystemExit(128 + interrupt.number) from None
+        raise SystemExit(128 + number) from None
 
 
 def _require_one_sweeper() -> None:
     for launcher, variable in (("torchrun", "LOCAL_WORLD_SIZE"), ("srun", "SLURM_STEP_NUM_TASKS")):
-        if (copies := os.environ.get(variable, "1")) != "1":
+        # `srun --pty` gives one shell, whatever its count of tasks.
+        if (copies := os.environ.get(variable, "1")) != "1" and "SLURM_PTY_PORT" not in os.environ:
             raise ConfigError(
                 f"{launcher} started {copies} copies of this sweep ({variable}={copies}), each with its own "
                 "parameters. Start it once, with plain python: Lightning or the submitit launcher starts the ranks."

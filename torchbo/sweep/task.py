@@ -1,5 +1,6 @@
 """The trial's side of a sweep: run the user's task and leave its result in the trial's folder."""
 
+import errno
 import os
 import sys
 import time
@@ -76,7 +77,8 @@ def failure(error: BaseException) -> Result:
         frames = frames.tb_next
     details = "".join(traceback.format_exception(type(error), error, frames))
     summary = ": ".join([type(error).__name__, *str(error).strip().splitlines()[:1]])
-    return Result(cause=summary[:300], details=details[-16_000:])
+    full = isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT)
+    return Result(cause=summary[:300], details=details[-16_000:], out_of_space=full)
 
 
 def run_trial(app: App, folder: TrialFolder) -> int:

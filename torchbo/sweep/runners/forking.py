@@ -1,13 +1,16 @@
 """Trials as forks of a process that has done the app's imports, made to behave like new processes."""
 
 import atexit
+import ctypes
 import logging
 import multiprocessing.util
 import os
 import random
+import signal
 import sys
 import threading
 from contextlib import suppress
+from functools import partial
 from typing import Any
 
 import psutil
@@ -30,6 +33,9 @@ def obstacle(can_rerun: bool) -> str | None:
     torch: Any = sys.modules.get("torch")
     if torch and os.waitpid(fork(lambda: int(torch.cuda._is_in_bad_fork())), 0)[1]:
         return "CUDA was used before the sweep began"
+    # The child is done in a millisecond, unless it waits for threads that were not copied.
+    if any(os.waitpid(fork(partial(_use_openmp, library)), 0)[1] for library in release_openmp_threads()):
+        return "OpenMP threads were used before the sweep began"
     if can_rerun and (files := _open_files()):
         return f"{files[0]} was opened before the sweep began, and forks would share one position in it"
     return None
@@ -49,10 +55,26 @@ def _open_files() -> list[str]:
     return paths
 
 
-def release_openmp_threads() -> None:
-    """GNU OpenMP hangs in a fork of a process whose thread pool is up. It starts a new pool when it needs one."""
-    for library in ThreadpoolController().select(prefix="libgomp").lib_controllers:
-        library.dynlib.omp_pause_resource_all(1)
+def release_openmp_threads() -> list[ctypes.CDLL]:
+    """GNU OpenMP hangs in a fork of a process whose thread pool is up. It starts a new pool when it needs one.
+
+    Returns the copies of the library that are too old to release theirs, as those in many wheels are.
+    """
+    too_old = []
+    for controller in ThreadpoolController().select(prefix="libgomp").lib_controllers:
+        if hasattr(controller.dynlib, "omp_pause_resource_all"):
+            controller.dynlib.omp_pause_resource_all(1)
+        else:
+            too_old.append(controller.dynlib)
+    return too_old
+
+
+def _use_openmp(library: ctypes.CDLL) -> int:
+    signal.signal(signal.SIGALRM, signal.SIG_DFL)
+    signal.alarm(2)
+    library.GOMP_parallel_start(ctypes.CDLL(None).getpid, None, 2)
+    library.GOMP_parallel_end()
+    return 0
 
 
 class ForkedTrial:
