@@ -76,7 +76,7 @@ class Project:
         return [entry for entry in map(json.loads, lines) if entry["event"] == kind]
 
     def rows(self):
-        with (self.folder / "trials.csv").open(newline="", encoding="utf-8") as file:
+        with (self.folder / "trials.csv").open(newline="", encoding="utf-8-sig") as file:
             return list(csv.DictReader(file))
 
     def states(self):

@@ -1,8 +1,5 @@
-"""The files that a sweep's folder always holds. Each is replaced whole, so a reader never sees half of one."""
+"""optimization_results.yaml, which a sweep's folder always holds."""
 
-import csv
-import io
-import json
 import re
 from collections.abc import Callable
 from pathlib import Path
@@ -10,31 +7,12 @@ from typing import Any
 
 import yaml
 
-from torchbo import table
+from torchbo.sheets.writing import replace_file
 from torchbo.study import Study
 from torchbo.trial import Prediction, Trial
 
 NAME = "optimization_results.yaml"
 Describe = Callable[[Trial], dict[str, Any]]  # A trial's folder, and the overrides and command that reproduce it.
-
-
-def write_trials(path: Path, study: Study) -> None:
-    header, rows = table.rows(study.trials, study.space)
-    # In the table, None also stands for a parameter that does not exist in a trial; a chosen null must differ.
-    for trial, row in zip(study.trials, rows, strict=True):
-        for column, name in enumerate(study.space.parameters, 2):  # after `trial` and `state`
-            if name in trial.params and trial.params[name] is None:
-                row[column] = "null"
-    text = io.StringIO()
-    csv.writer(text).writerows([_cell(value) for value in row] for row in [header, *rows])
-    replace(path, text.getvalue())
-
-
-def _cell(value: Any) -> Any:
-    if isinstance(value, list | dict):
-        return json.dumps(value, ensure_ascii=False)
-    # A spreadsheet would run this as a formula. The apostrophe is the usual mark for text.
-    return f"'{value}" if isinstance(value, str) and re.match(r"'*(\s*[=+\-@]|[\t\r\n])", value) else value
 
 
 def write_results(path: Path, study: Study, describe: Describe, predictions: list[Prediction]) -> None:
@@ -61,7 +39,7 @@ def write_results(path: Path, study: Study, describe: Describe, predictions: lis
         results["nearest_misses"] = [entry(trial) for trial in misses]
     if expected:
         results |= {"predicted_front": expected} if len(objectives) > 1 else {"recommended": expected[0]}
-    replace(path, yaml.dump(results, Dumper=_Dumper, sort_keys=False, allow_unicode=True, width=2**16))
+    replace_file(path, yaml.dump(results, Dumper=_Dumper, sort_keys=False, allow_unicode=True, width=2**16))
 
 
 class _Dumper(yaml.SafeDumper):
@@ -73,12 +51,3 @@ class _Dumper(yaml.SafeDumper):
 _Dumper.add_implicit_resolver(
     "tag:yaml.org,2002:float", re.compile(r"^[-+]?[0-9][0-9_]*(\.[0-9_]*)?[eE][-+]?[0-9]+$"), list("-+0123456789")
 )
-
-
-def replace(path: Path, text: str) -> None:
-    partial = path.with_name(f".{path.name}.part")
-    try:
-        partial.write_text(text, encoding="utf-8", errors="backslashreplace", newline="")
-        partial.replace(path)
-    finally:
-        partial.unlink(missing_ok=True)

@@ -9,6 +9,7 @@ from typing import Any
 from omegaconf import OmegaConf
 
 from torchbo.errors import MissingMetricError, StorageError, TorchboError
+from torchbo.sheets.writing import replace_file, write_trials
 from torchbo.space import Params, Space
 from torchbo.study import Study
 from torchbo.sweep import console, results
@@ -102,7 +103,7 @@ class Session:
 
     def _run(self) -> None:
         self._app.sweep_dir.mkdir(parents=True, exist_ok=True)
-        results.replace(self._app.sweep_dir / "multirun.yaml", OmegaConf.to_yaml(self._app.config))
+        replace_file(self._app.sweep_dir / "multirun.yaml", OmegaConf.to_yaml(self._app.config))
         try:
             self._scheduler.run(*self._pick_up())
         except (Interrupted, MissingMetricError):
@@ -163,7 +164,7 @@ class Session:
         return facts if (command := self._commands.reproduce(overrides)) is None else facts | {"command": command}
 
     def _write_files(self, predictions: list[Prediction]) -> None:
-        results.write_trials(self._app.sweep_dir / "trials.csv", self._study)
+        write_trials(self._app.sweep_dir / "trials.csv", self._study.trials, self._study.space, self._study.goals)
         results.write_results(self._app.sweep_dir / results.NAME, self._study, self._describe, predictions)
         self._files_are_current = True
 
