@@ -35,11 +35,13 @@ def choose_device(device: str, results: int) -> str:
 
 @contextmanager
 def threads_for(results: int) -> Iterator[None]:
+    """Sets torch up for a proposal, whatever mode the caller's training code has left it in."""
     import torch
 
     threads = torch.get_num_threads()
     torch.set_num_threads(threads if results >= THREADED_RESULTS else 1)
     try:
-        yield
+        with torch.inference_mode(False):
+            yield
     finally:
         torch.set_num_threads(threads)

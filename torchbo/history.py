@@ -70,6 +70,14 @@ class History:
         return self._table([trial.errors for trial in self.inside])
 
     @property
+    def configurations(self) -> int:
+        """How many have been tried inside the space. A configuration's repeats, or its groups, count once together."""
+        shares = (
+            1 / (self.repeats if t.repeat else len(self.goals.groups) or 1 if t.group else 1) for t in self.inside
+        )
+        return int(sum(shares) + 1e-6)
+
+    @property
     def can_be_modelled(self) -> bool:
         return bool((np.isfinite(self.values).sum(0) >= 2).all())
 

@@ -1,14 +1,14 @@
 """Our acquisitions as BoTorch's, for its optimisers."""
 
 import numpy as np
-import torch
 from botorch.acquisition import AcquisitionFunction
 from botorch.utils.transforms import t_batch_mode_transform
 from torch import Tensor
 
+from torchbo.acquisition import ACQUISITIONS
 from torchbo.acquisition.batch import build_acquisition
 from torchbo.errors import require_known
-from torchbo.surrogates.model import Surrogate
+from torchbo.surrogates.model import Surrogate, snap_discrete
 
 
 class TorchboAcquisition(AcquisitionFunction):
@@ -16,20 +16,16 @@ class TorchboAcquisition(AcquisitionFunction):
 
     def __init__(self, model: Surrogate, name: str = "qei", seed: int = 0) -> None:
         super().__init__(model)  # type: ignore[arg-type]
-        require_known("acquisition", name, ("qei", "qehvi", "parego", "pesmoc"))
+        require_known("acquisition", name, ACQUISITIONS)
         self._belief, self._name, self._seed = model.belief, name, seed
         self.set_X_pending(None)
-
-    def _snap(self, points: Tensor) -> Tensor:
-        coding = self._belief.coding
-        return torch.where(coding.real, points, coding.snap(points.detach()))
 
     def set_X_pending(self, X_pending: Tensor | None = None) -> None:
         self.X_pending = X_pending
         self._score = build_acquisition(self._name, self._belief, np.random.default_rng(self._seed))
         if X_pending is not None:
-            self._score.add(self._snap(X_pending.detach()))
+            self._score.add(snap_discrete(self._belief.coding, X_pending.detach()))
 
     @t_batch_mode_transform(expected_q=1)
     def forward(self, X: Tensor) -> Tensor:
-        return self._score(self._snap(X.reshape(-1, X.shape[-1]))).view(X.shape[:-2])
+        return self._score(snap_discrete(self._belief.coding, X.reshape(-1, X.shape[-1]))).view(X.shape[:-2])

@@ -4,6 +4,8 @@ Anchors are the results that may be the best, whose true values noise hides, and
 Given a draw, the next point's improvement has a closed form, so few draws are enough.
 """
 
+from typing import NamedTuple
+
 import numpy as np
 import torch
 from torch import Tensor
@@ -27,6 +29,14 @@ def jittered_cholesky(covariance: Tensor, scale: Tensor) -> Tensor:
     return torch.linalg.cholesky(covariance + JITTER * scale[..., None] * identity)
 
 
+class Given(NamedTuple):
+    """The posterior at some points, given each draw at the anchors."""
+
+    mean: Tensor  # b x c x s
+    variance: Tensor  # b x c, the same for every draw
+    loadings: Tensor  # b x c x anchors: their products are what the draws take from the points' covariance
+
+
 class Fantasies:
     def __init__(self, belief: Belief, anchors: Located, draws: int, rng: np.random.Generator) -> None:
         self._gp, self._rng = belief.gp, rng
@@ -45,11 +55,14 @@ class Fantasies:
         self.values = anchors.mean[..., None] + cholesky @ self._normals  # b x anchors x s
         return self.values[:, known:]
 
-    def predict(self, points: Tensor) -> tuple[Tensor, Tensor]:
-        """The mean given each draw, b x c x s, and the deviation, which is the same for all: b x c x 1."""
-        located = self._gp.locate(points)
+    def given(self, located: Located) -> Given:
         loadings = self._gp.covariance(located, self._anchors) @ self._root.mT
         variance = (located.variance - loadings.square().sum(-1)).clamp_min(LEAST_VARIANCE)
+        return Given(torch.baddbmm(located.mean[..., None], loadings, self._normals), variance, loadings)
+
+    def predict(self, points: Tensor) -> tuple[Tensor, Tensor]:
+        """The mean given each draw, b x c x s, and the deviation, b x c x 1."""
+        mean, variance, _ = self.given(self._gp.locate(points))
         if X.get("nug", 1):
             variance = variance + X.get("nug", 1) * self._gp.noise
-        return torch.baddbmm(located.mean[..., None], loadings, self._normals), variance.sqrt()[..., None]
+        return mean, variance.sqrt()[..., None]

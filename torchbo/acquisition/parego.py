@@ -34,15 +34,15 @@ class ParEGO:
         direction = np.abs(self._rng.standard_normal((self._belief.m, 1, 1))) + 0.02
         self.weights = self._extent * self._belief.coding.array(direction / np.linalg.norm(direction))
         values = self._fantasies.values
-        scalars = self._scaled(values).amax(0).masked_fill(~self._belief.limits.met(values), 0)
+        scalars = self.scaled(values).amax(0).masked_fill(~self._belief.limits.met(values), 0)
         self.best = torch.cat([scalars, scalars.new_zeros(1, scalars.shape[1])]).amin(0)
 
-    def _scaled(self, values: Tensor) -> Tensor:
+    def scaled(self, values: Tensor) -> Tensor:
         return (values[: self._belief.m] - self._reference) / self.weights
 
     def __call__(self, points: Tensor) -> Tensor:
         mean, deviation = self._fantasies.predict(points)
-        centre, spread = self._scaled(mean), deviation[: self._belief.m] / self.weights
+        centre, spread = self.scaled(mean), deviation[: self._belief.m] / self.weights
         # The improvement is the integral, up to the best, of the probability that every term is below t.
         start, binding = (centre - 2.5 * spread).max(0)
         width = (self.best - start).clamp_min(0) + spread.expand_as(centre).gather(0, binding[None])[0]

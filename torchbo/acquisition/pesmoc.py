@@ -9,7 +9,10 @@ import torch
 from torch import Tensor
 
 from torchbo._x import X
+from torchbo.acquisition.base import Acquisition
 from torchbo.acquisition.ep import build_factors, condition_batch, condition_on_fronts
+from torchbo.acquisition.feasibility import Feasibility
+from torchbo.acquisition.parego import ParEGO
 from torchbo.surrogates.belief import Belief
 from torchbo.surrogates.draws import FunctionDraws, search_fronts
 from torchbo.surrogates.gp import Located
@@ -32,6 +35,13 @@ def sample_fronts(belief: Belief, rng: np.random.Generator) -> list[Tensor]:
 
     points, fronts = search_fronts(belief, evaluate, FRONT_SIZE, rng)
     return [points[rows] for rows in fronts if len(rows)]
+
+
+def entropy_search(belief: Belief, rng: np.random.Generator) -> Acquisition:
+    """Where no draw has a front, there is nothing to learn about yet: look for a feasible point first."""
+    if fronts := sample_fronts(belief, rng):
+        return EntropySearch(belief, fronts)
+    return Feasibility(belief, rng) if belief.limits.box else ParEGO(belief, rng)
 
 
 class EntropySearch:

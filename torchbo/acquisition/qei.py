@@ -26,21 +26,25 @@ def log_unit_improvement(z: Tensor) -> Tensor:
     return unit_improvement(z.clamp_min(TAIL)).log() - 0.5 * (z.clamp_max(TAIL).square() - TAIL**2)
 
 
-class ExpectedImprovement:
-    """The log of what a point adds to the batch's expected improvement on the best feasible latent value."""
+class Improvement:
+    """The log of a utility of beating the best feasible latent value, among the results and the batch so far."""
 
     diminishing = True
 
     def __init__(
-        self, belief: Belief, rng: np.random.Generator, draws: int = 32, widen: float = X.get("widen", 1.5)
+        self, belief: Belief, rng: np.random.Generator, draws: int = X.get("draws", 32), latent: bool = False
     ) -> None:
-        self._belief, self._widen = belief, widen
+        self._belief = belief
         self._fantasies = Fantasies(belief, belief.at_results.take(belief.contenders(16)), draws, rng)
         # Where a draw has nothing feasible, any feasible point counts as a large gain.
         self._best = (belief.data.targets[0].max() + 3).expand(draws)
         self._include(self._fantasies.values)
-        if X.get("obs", 1):
+        if X.get("obs", 1) and not belief.limits.box:
             self._best = self._best.clamp_max(belief.data.targets[0].min())
+
+    def log_utility(self, lead: Tensor, deviation: Tensor) -> Tensor:
+        """Of a point whose value is normal, with a mean that is `lead` below the best."""
+        raise NotImplementedError
 
     def _include(self, values: Tensor) -> None:
         feasible = values[0].masked_fill(~self._belief.limits.met(values), math.inf)
@@ -51,8 +55,17 @@ class ExpectedImprovement:
 
     def __call__(self, points: Tensor) -> Tensor:
         mean, deviation = self._fantasies.predict(points)
-        spread = deviation[0] * self._widen
-        logs = log_unit_improvement((self._best - mean[0]) / spread)
+        logs = self.log_utility(self._best - mean[0], deviation[0])
         if self._belief.limits.box:
             logs = logs + self._belief.limits.log_probability(mean, deviation)
-        return logs.logsumexp(-1) + (spread[:, 0] / len(self._best)).log()
+        return logs.logsumexp(-1) - math.log(len(self._best))
+
+
+class ExpectedImprovement(Improvement):
+    """What a point adds to the batch's expected improvement."""
+
+    widening = X.get("widen", 1.5)
+
+    def log_utility(self, lead: Tensor, deviation: Tensor) -> Tensor:
+        deviation = deviation * self.widening
+        return log_unit_improvement(lead / deviation) + deviation.log()

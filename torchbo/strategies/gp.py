@@ -6,34 +6,44 @@ import numpy as np
 
 from torchbo._x import X
 from torchbo.acquisition import choose_acquisition
+from torchbo.coding import Coding
 from torchbo.devices import choose_device, threads_for
 from torchbo.history import History
+from torchbo.hunches import HunchDensity
 from torchbo.objectives import Goals
 from torchbo.space import Space
 from torchbo.strategies.base import Options, Proposal
 from torchbo.strategies.sampling import Sobol
 
 log = logging.getLogger(__name__)
+STARTUP = X.get("init", 5)
+BELIEF_WEIGHT = X.get("beta", 10.0)  # of a belief's log density at the first modelled trial; at the t-th, a t-th of it
+
+
+class Opening(Sobol):
+    """The centre of the space, or of the user's beliefs, and then the Sobol sequence."""
+
+    def points(self, coding: Coding, count: int, taken: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+        if coding.space.pool or not count or (len(taken) and not self.options.hunches):
+            return super().points(coding, count, taken, rng)
+        centre = coding.fresh(coding.snap(HunchDensity(self.options.hunches, coding).mode[None]), taken)
+        return np.concatenate(
+            [centre, super().points(coding, count - len(centre), np.append(taken, coding.keys(centre)), rng)]
+        )
 
 
 class GaussianProcess:
     """Keeps no state between proposals, so a resumed study proposes what an unbroken one would."""
 
     def __init__(self, space: Space, goals: Goals, options: Options) -> None:
-        self._acquisition = choose_acquisition(options.acquisition, goals)
-        self._n_startup, self._device = options.n_startup, options.device
-        self._sobol = Sobol(space, goals, options)
+        self._acquisition = choose_acquisition(options.acquisition, goals, bool(options.hunches))
+        self._startup = STARTUP if options.n_startup is None else options.n_startup
+        self._hunches, self._device = options.hunches, options.device
+        self._opening = Opening(space, goals, options)
 
     def propose(self, history: History, q: int, rng: np.random.Generator) -> list[Proposal]:
-        startup = X.get("init", 8) if self._n_startup is None else self._n_startup
-        if X.get("centre") and not history.trials:
-            from torchbo.coding import Coding
-
-            return [Proposal(p) for p in Coding(history.space).decode(np.full((1, len(history.space)), 0.5))]
-        groups = history.goals.groups
-        tried = sum(1 / len(groups) if groups and trial.group else 1 for trial in history.inside)
-        if tried < startup - 1e-9 or not history.can_be_modelled:
-            return self._sobol.propose(history, q, rng)
+        if history.configurations < self._startup or not history.can_be_modelled:
+            return self._opening.propose(history, q, rng)
         device = choose_device(self._device, len(history.inside))
         try:
             with threads_for(len(history.inside)):
@@ -43,14 +53,16 @@ class GaussianProcess:
                 raise
             if device == "cpu":
                 log.warning("The surrogate failed, so this batch is space-filling: %s", error)
-                return self._sobol.propose(history, q, rng)
+                return self._opening.propose(history, q, rng)
             log.warning("The surrogate failed on %s, and carries on on the CPU: %s", device, error)
         self._device = "cpu"
         return self.propose(history, q, rng)
 
     def _model_based(self, history: History, q: int, rng: np.random.Generator, device: str) -> list[Proposal]:
-        from torchbo.acquisition.batch import build_acquisition, select_batch
+        from torchbo.acquisition.batch import Selector, build_acquisition
+        from torchbo.acquisition.feasibility import Feasibility
         from torchbo.strategies.decoupled import propose_decoupled
+        from torchbo.strategies.hedge import propose_hedged
         from torchbo.surrogates.belief import fit_belief
 
         belief = fit_belief(history, device)
@@ -59,7 +71,18 @@ class GaussianProcess:
         coding, goals = belief.coding, history.goals
         points = coding.points(coding.array(history.numbers))
         running = points[np.flatnonzero(history.in_state("running")).tolist()]
-        feasible = any(goals.feasible(trial.metrics) for trial in history.results)
-        acquisition = build_acquisition(self._acquisition if feasible else "feasibility", belief, rng)
-        batch = select_batch(belief, acquisition, coding.keys(points), running, q, rng)
-        return [Proposal(params) for params in coding.decode(batch)]
+        feasible = any(trial.state == "completed" and goals.feasible(trial.metrics) for trial in history.inside)
+        bonus = None
+        if self._hunches:
+            weight = BELIEF_WEIGHT / (1 + history.configurations - self._startup)
+            density = HunchDensity(self._hunches, coding)
+            bonus = lambda candidates: weight * density.log(candidates)  # noqa: E731
+
+        def selector(name: str) -> Selector:
+            searching = goals.constraints and not feasible
+            acquisition = Feasibility(belief, rng) if searching else build_acquisition(name, belief, rng)
+            return Selector(belief, acquisition, coding.keys(points), running, rng, bonus)
+
+        if self._acquisition == "hedge":
+            return propose_hedged(history, belief, selector, q, rng)
+        return [Proposal(params) for params in coding.decode(selector(self._acquisition).select(q))]

@@ -69,7 +69,7 @@ def predicted_front(history: History, options: Options, untried: bool) -> list[P
 
 def _predict(belief: Belief, points: Tensor) -> tuple[Tensor, Tensor]:
     at = belief.gp.locate(points)
-    return at.mean, belief.limits.log_probability(at.mean[..., None], at.variance.sqrt()[..., None])[:, 0].exp()
+    return at.mean, belief.log_feasibility(at).exp()
 
 
 def _losses_and_doubt(belief: Belief, points: Tensor) -> tuple[Tensor, Tensor]:

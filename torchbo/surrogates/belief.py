@@ -60,6 +60,9 @@ class Belief:
     def at_results(self) -> Located:
         return self.gp.locate(self.points)
 
+    def log_feasibility(self, at: Located) -> Tensor:
+        return self.limits.log_probability(at.mean[..., None], at.variance.sqrt()[..., None])[:, 0]
+
     def contenders(self, most: int) -> Tensor:
         """The rows of the results that may be feasible and on the front, the likeliest first.
 
@@ -109,7 +112,13 @@ def fit_belief(history: History, device: str) -> Belief:
     targets = warp(coding.array(losses)).nan_to_num(0.0, 1e3)
     seen = coding.array(observed)
     shape = seen * (X.get("het", 0.0) * (targets - targets.amin(1, keepdim=True))).clamp_max(8).exp()
-    data = Data(features(points), features.owner, targets, seen, shape, 1 - seen, bool(observed.all()))
+    errors = np.zeros_like(losses)
+    errors[: len(goals.metrics)] = np.nan_to_num(history.errors[rows].T)
+    known = (coding.array(errors) / warp.stretch(targets)).square()
+    inputs = features(points)
+    data = Data(
+        inputs, features.owner, features.effects(inputs), targets, seen, shape, known + 1 - seen, bool(observed.all())
+    )
     hyperparameters = fit_hyperparameters(_thinned(data, observed), default_prior(len(coding.space), points))
 
     boxes = [box for box, _, _ in limits]
@@ -133,4 +142,6 @@ def _thinned(data: Data, observed: np.ndarray) -> Data:
         return data
     order = np.random.default_rng(0).permutation(observed.shape[1])
     rows = np.unique(np.concatenate([order[seen[order]][:FIT_RESULTS] for seen in observed])).tolist()
-    return Data(data.features[rows], data.owner, *(column[:, rows] for column in data[2:-1]), data.complete)
+    return Data(
+        data.features[rows], data.owner, data.effects[rows], *(column[:, rows] for column in data[3:-1]), data.complete
+    )

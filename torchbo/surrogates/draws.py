@@ -15,21 +15,28 @@ from torchbo.surrogates.belief import Belief
 class FunctionDraws:
     """A prior draw from random Fourier features, corrected to agree with the results."""
 
-    def __init__(self, belief: Belief, count: int, rng: np.random.Generator, waves: int = 384) -> None:
+    def __init__(self, belief: Belief, count: int, rng: np.random.Generator, waves: int = 256) -> None:
         self._gp, array = belief.gp, belief.coding.array
-        b, n, f = self._gp.scaled.shape
+        (b, n, f), e = (parts := self._gp.split(self._gp.scaled))[0].shape, parts[1].shape[-1]
+        joint, main, pairs = self._gp.variances[..., None, None].unbind(1)
         # The spectrum of Matérn-5/2 is Student's t with 5 degrees of freedom.
         self._frequencies = array(rng.standard_normal((b, f, waves)) / np.sqrt(rng.chisquare(5, (b, 1, waves)) / 5))
         self._phases = array(rng.uniform(0, 2 * math.pi, (b, 1, waves)))
-        self._amplitudes = (
-            array(rng.standard_normal((b, waves, count))) * (2 * self._gp.signal / waves).sqrt()[..., None]
-        )
-        noise = array(rng.standard_normal((b, n, count))) * self._gp.noise.sqrt()[..., None]
+        self._amplitudes = array(rng.standard_normal((b, waves, count))) * (2 * joint / waves).sqrt()
+        self._main = array(rng.standard_normal((b, e, count))) * main.sqrt()
+        # Products of two random projections of the effects have the squared kernel as their covariance.
+        self._projections = array(rng.standard_normal((2, e, waves)))
+        self._pairs = array(rng.standard_normal((b, waves, count))) * (pairs / waves).sqrt()
+        noise = self._gp.noise * belief.data.noise_shape + belief.data.known_noise
+        noise = array(rng.standard_normal((b, n, count))) * noise.sqrt()[..., None]
         residuals = self._gp.whitened[..., None] - self._gp.root @ (self._prior(self._gp.scaled) + noise)
         self._corrections = self._gp.root.mT @ residuals
 
     def _prior(self, scaled: Tensor) -> Tensor:
-        return torch.baddbmm(self._phases, scaled, self._frequencies).cos() @ self._amplitudes
+        scaled, effects = self._gp.split(scaled)
+        first, second = effects @ self._projections
+        joint = torch.baddbmm(self._phases, scaled, self._frequencies).cos() @ self._amplitudes
+        return joint + effects @ self._main + (first * second) @ self._pairs
 
     def __call__(self, points: Tensor) -> Tensor:
         """c x d -> b x c x s"""

@@ -2,7 +2,7 @@
 
 The curvature is the average information matrix (Gilmour, Thompson and Cullis, 1995), which costs little beyond
 the gradient, so a fit takes about eight Cholesky factorisations. A row of hyperparameters holds the logarithms of
-the d lengthscales, the signal variance and the noise variance.
+the d lengthscales and four variances: of the Matérn term, the noise, the main effects and their pairs.
 """
 
 import math
@@ -12,11 +12,13 @@ import torch
 from torch import Tensor
 
 from torchbo._x import X
-from torchbo.surrogates.kernel import distances, matern, matern_slope
+from torchbo.surrogates.kernel import distances, matern_slope, mixed_kernel
 
 MAX_STEPS = X.get("steps", 15)
 TOLERANCE = X.get("tol", 0.05)  # nats that the next step promises
 LARGEST_STEP = 1.5
+JOINT, NOISE, MAIN, PAIRS = range(-4, 0)  # columns of the hyperparameters
+KERNEL_VARIANCES = [JOINT, MAIN, PAIRS]
 
 
 class Prior(NamedTuple):
@@ -29,21 +31,22 @@ class Prior(NamedTuple):
 
 
 def default_prior(d: int, like: Tensor) -> Prior:
-    # Distances in the unit cube grow as √d, so lengthscales must too (Hvarfner, Hellsten and Nardi, 2024).
-    lengthscale = (X.get("ls", 0.4) * math.sqrt(d), X.get("lsd", 1.0), 0.01, 1e3)
-    signal, noise = (
-        (X.get("sg", 1.0), X.get("sgd", 1.0), 0.01, 1e3),
-        (X.get("nz", 0.005), X.get("nzd", 2.0), 1e-6, 10.0),
+    # Each is a mode, the deviation of the logarithm, and bounds. Distances in the unit cube grow as √d, so
+    # lengthscales must too (Hvarfner, Hellsten and Nardi, 2024).
+    lengthscale = (X.get("ls", 0.3) * math.sqrt(d), X.get("lsd", 1.0), 0.01, 1e3)
+    joint, noise = (X.get("sg", 0.6), 1.0, 0.01, 1e3), (X.get("nz", 0.003), 2.0, 1e-6, 10.0)
+    main, pairs = (
+        (X.get("add", 0.5), X.get("addsd", 1.0), 1e-6, 1e3),
+        (X.get("pair", 0.5), X.get("addsd", 1.0), 1e-6, 1e3),
     )
-    rows = [
-        (math.log(mode), sd**-2, math.log(low), math.log(high)) for mode, sd, low, high in (lengthscale, signal, noise)
-    ]
-    return Prior(*like.new_tensor([rows[0]] * d + rows[1:]).T)
+    rows = [lengthscale] * d + [joint, noise, main, pairs]
+    return Prior(*like.new_tensor([(math.log(a), sd**-2, math.log(b), math.log(c)) for a, sd, b, c in rows]).T)
 
 
 class Data(NamedTuple):
     features: Tensor  # n x f
     owner: Tensor  # f
+    effects: Tensor  # n x e
     targets: Tensor  # b x n, zero where not observed
     observed: Tensor  # b x n, one or zero
     noise_shape: Tensor  # b x n: each result's share of the learned noise variance; zero where not observed
@@ -54,6 +57,7 @@ class Data(NamedTuple):
 class Factored(NamedTuple):
     scaled: Tensor  # b x n x f
     distance: Tensor  # b x n x n
+    likeness: Tensor  # n x n
     cholesky: Tensor  # b x n x n
     failed: Tensor  # b
 
@@ -66,11 +70,11 @@ def factor(data: Data, hyperparameters: Tensor) -> Factored:
     """Results that a box lacks get a row of the identity, and so drop out of every solve and determinant."""
     values = hyperparameters.exp()
     scaled = data.features / values[:, None, data.owner]
-    distance = distances(scaled, scaled)
-    covariance = _mask(matern(distance).mul_(values[:, -2, None, None]), data)
-    covariance.diagonal(dim1=-2, dim2=-1).add_(values[:, -1:] * data.noise_shape + data.known_noise)
+    distance, likeness = distances(scaled, scaled), data.effects @ data.effects.T
+    covariance = _mask(mixed_kernel(distance, likeness, values[:, KERNEL_VARIANCES]), data)
+    covariance.diagonal(dim1=-2, dim2=-1).add_(values[:, NOISE, None] * data.noise_shape + data.known_noise)
     cholesky, info = torch.linalg.cholesky_ex(covariance)
-    return Factored(scaled, distance, cholesky, info != 0)
+    return Factored(scaled, distance, likeness, cholesky, info != 0)
 
 
 def invert_lower(cholesky: Tensor) -> Tensor:
@@ -82,46 +86,52 @@ def best_constant(data: Data, root: Tensor) -> tuple[Tensor, Tensor]:
     """The constant mean of greatest likelihood (b x 1), and the whitened residuals about it (b x n)."""
     targets, ones = (torch.stack([data.targets, data.observed], 1) @ root.mT).unbind(1)
     mean = (targets * ones).sum(-1, keepdim=True) / ones.square().sum(-1, keepdim=True)
-    if X.get("mean") is not None:
-        mean = torch.full_like(mean, X["mean"]) if X["mean"] < 5 else data.targets.amax(-1, keepdim=True)
     return mean, targets - mean * ones
 
 
 def likelihood_terms(data: Data, hyperparameters: Tensor) -> tuple[Tensor, Tensor, Tensor]:
     """The negative log marginal likelihood (b; infinite if the covariance is singular), its gradient and curvature."""
-    z, distance, cholesky, failed = factor(data, hyperparameters)
-    signal, noise = hyperparameters[:, -2:, None].exp().unbind(1)
+    z, distance, likeness, cholesky, failed = factor(data, hyperparameters)
+    joint, noise, main, pairs = hyperparameters[:, JOINT:, None].exp().unbind(1)
     root = invert_lower(cholesky)
     mean, whitened = best_constant(data, root)
-    precision = root.mT @ root
     alpha = root.mT @ whitened[..., None]
     misfit, count = whitened.square().sum(-1), data.observed.sum(-1)
     loss = 0.5 * (misfit + count * math.log(2 * math.pi)) + cholesky.diagonal(dim1=-2, dim2=-1).log().sum(-1)
 
-    # Sums over pairs of weight * (z_i - z_j)² expand into matrix products, so no n x n x f tensor is formed.
-    slope = _mask(matern_slope(distance), data).mul_(signal[..., None])
-    residual = torch.baddbmm(precision, alpha, alpha.mT, alpha=-1)
-    learned = noise * data.noise_shape
-    by_noise, by_known = (
-        0.5 * (residual.diagonal(dim1=-2, dim2=-1) * part).sum(-1) for part in (learned, data.known_noise)
+    # A derivative is half the sum of `residual` times the covariance's derivative.
+    residual = torch.baddbmm(alpha * -alpha.mT, root.mT, root)
+    diagonal = residual.diagonal(dim1=-2, dim2=-1).clone()
+    residual, learned, likenesses = (
+        _mask(residual, data),
+        noise * data.noise_shape,
+        torch.stack([likeness, likeness.square()]),
     )
-    weight, squares = residual.mul_(slope), z.square()
+    by_effects = residual.flatten(1) @ likenesses.flatten(1).T * torch.cat([main, pairs], 1)
+    others = torch.cat([(diagonal * learned).sum(-1, keepdim=True), by_effects], 1)
+    # The covariance is the sum of its terms, so the Matérn term's share is what the others leave.
+    by_joint = z.shape[1] - misfit - others.sum(-1) - (diagonal * data.known_noise).sum(-1)
+    # Sums over pairs of weight * (z_i - z_j)² expand into matrix products, so no n x n x f tensor is formed.
+    slope, squares = matern_slope(distance).mul_(joint[..., None]), z.square()
+    weight = residual.mul_(slope)
     by_feature = (squares * weight.sum(-1, keepdim=True) - z * (weight @ z)).sum(-2)
     gradient = torch.zeros_like(hyperparameters).index_add_(1, data.owner, by_feature)
-    gradient[:, -2], gradient[:, -1] = 0.5 * (z.shape[1] - misfit) - by_noise - by_known, by_noise
+    gradient[:, JOINT:] = 0.5 * torch.cat([by_joint[:, None], others], 1)
 
     # Each column of `moved` is the covariance's derivative by one hyperparameter, times alpha.
-    plain, once, twice = (slope @ torch.cat([alpha, z * alpha, squares * alpha], -1)).split([1, *[z.shape[-1]] * 2], -1)
+    sums = slope @ torch.cat([alpha, z * alpha, squares * alpha], -1)
+    plain, once, twice = sums.split([1, z.shape[-1], z.shape[-1]], -1)
     moved = z.new_zeros(*z.shape[:2], hyperparameters.shape[-1])
     moved.index_add_(2, data.owner, squares * plain - 2 * z * once + twice)
-    moved[..., -1] = learned * alpha[..., 0]
-    moved[..., -2] = data.targets - mean * data.observed - (learned + data.known_noise) * alpha[..., 0]
-    moved = root @ moved
+    moved[..., NOISE] = learned * alpha[..., 0]
+    moved[..., MAIN:] = (alpha[..., 0] @ likenesses).permute(1, 2, 0) * torch.stack([main, pairs], -1)
+    moved[..., JOINT] = data.targets - mean - data.known_noise * alpha[..., 0] - moved[..., NOISE:].sum(-1)
+    moved = root @ (moved * data.observed[..., None])
     return loss.masked_fill(failed, math.inf), gradient, 0.5 * moved.mT @ moved
 
 
 def fit_hyperparameters(data: Data, prior: Prior, start: Tensor | None = None) -> Tensor:
-    """b x (d + 2). A step that fails or does not improve is shortened, so at worst the prior's mode is returned."""
+    """b x (d + 4). A step that fails or does not improve is shortened, so at worst the prior's mode is returned."""
     best = trying = prior.mean.expand(len(data.targets), -1) if start is None else start
     lowest, promise = best.new_full((2, len(best)), math.inf)
     direction, reach = torch.zeros_like(best), torch.ones_like(lowest)
@@ -138,12 +148,7 @@ def fit_hyperparameters(data: Data, prior: Prior, start: Tensor | None = None) -
         best, direction = torch.where(better[:, None], trying, best), torch.where(better[:, None], step, direction)
         lowest, promise = torch.where(better, loss, lowest), torch.where(better, gain, promise)
         reach = torch.where(better, reach * 1.5, reach * 0.4).clamp_max(1)
-        X["its"] = X.get("its", 0) + 1
         if (promise * reach < TOLERANCE).all():
             break
         trying = (best - reach[:, None] * direction).clamp(prior.low, prior.high)
-    if X.get("lap"):
-        L = torch.linalg.cholesky(curvature)
-        e = torch.linalg.solve_triangular(L.mT, torch.randn_like(best)[..., None], upper=True)[..., 0]
-        best = (best + X["lap"] * e).clamp(prior.low, prior.high)
     return best

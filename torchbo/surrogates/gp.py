@@ -1,23 +1,21 @@
 """The posterior of a batch of exact GPs, from a cached factor."""
 
-import logging
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import torch
 from torch import Tensor
 
-from torchbo.surrogates.fitting import Data, best_constant, factor, invert_lower
-from torchbo.surrogates.kernel import Features, distances, matern
+from torchbo.surrogates.fitting import JOINT, KERNEL_VARIANCES, NOISE, Data, best_constant, factor, invert_lower
+from torchbo.surrogates.kernel import Features, distances, mixed_kernel
 
-log = logging.getLogger(__name__)
 LEAST_VARIANCE = 1e-12
 
 
 class Located(NamedTuple):
     """Points with their posterior moments, and what their covariance with other points needs."""
 
-    scaled: Tensor  # b x c x f
+    scaled: Tensor  # b x c x (f + e)
     whitened: Tensor  # b x c x n
     mean: Tensor  # b x c
     variance: Tensor  # b x c
@@ -33,18 +31,27 @@ class Located(NamedTuple):
 class GP:
     features: Features
     lengthscales: Tensor  # b x d
-    signal: Tensor  # b x 1, a variance
+    variances: Tensor  # b x 3, of the kernel's terms
+    signal: Tensor  # b x 1, their sum
     noise: Tensor  # b x 1, a variance
     constant: Tensor  # b x 1
-    scaled: Tensor  # b x n x f
+    scaled: Tensor  # b x n x (f + e)
     root: Tensor  # b x n x n, the inverse Cholesky factor, with zero columns for results that a box lacks
     whitened: Tensor  # b x n
 
     def scale(self, points: Tensor) -> Tensor:
-        return self.features(points) / self.lengthscales[:, None, self.features.owner]
+        """What the kernel takes: each box's features over their lengthscales, and then the effects."""
+        features = self.features(points)
+        return _beside(features / self.lengthscales[:, None, self.features.owner], self.features.effects(features))
+
+    def split(self, scaled: Tensor) -> tuple[Tensor, Tensor]:
+        """The scaled features, b x c x f, and the effects, c x e, which all boxes share."""
+        f = len(self.features.owner)
+        return scaled[..., :f], scaled[0, :, f:]
 
     def prior_covariance(self, first: Tensor, second: Tensor) -> Tensor:
-        return matern(distances(first, second)) * self.signal[..., None]
+        (first, effects), (second, others) = self.split(first), self.split(second)
+        return mixed_kernel(distances(first, second), effects @ others.T, self.variances)
 
     def locate(self, points: Tensor) -> Located:
         """The latent posterior at snapped points, c x d."""
@@ -64,11 +71,17 @@ class GP:
 def condition(features: Features, data: Data, hyperparameters: Tensor) -> GP:
     """Where rounding leaves a covariance singular, its noise is raised until it is not."""
     while (factored := factor(data, hyperparameters)).failed.any():
-        if hyperparameters[:, -1].max() > hyperparameters[:, -2].max():
+        if hyperparameters[:, NOISE].max() > hyperparameters[:, KERNEL_VARIANCES].max():
             raise torch.linalg.LinAlgError("The covariance is singular even with more noise than signal.")
         hyperparameters = hyperparameters.clone()
-        hyperparameters[:, -1] += 2.0 * factored.failed
+        hyperparameters[:, NOISE] += 2.0 * factored.failed
     root = invert_lower(factored.cholesky).mul_(data.observed[:, None, :])
     values = hyperparameters.exp()
     constant, whitened = best_constant(data, root)
-    return GP(features, values[:, :-2], values[:, -2:-1], values[:, -1:], constant, factored.scaled, root, whitened)
+    variances, scaled = values[:, KERNEL_VARIANCES], _beside(factored.scaled, data.effects)
+    signal, noise = variances.sum(1, keepdim=True), values[:, NOISE, None]
+    return GP(features, values[:, :JOINT], variances, signal, noise, constant, scaled, root, whitened)
+
+
+def _beside(scaled: Tensor, effects: Tensor) -> Tensor:
+    return torch.cat([scaled, effects.expand(len(scaled), -1, -1)], -1)

@@ -1,16 +1,25 @@
-"""Matérn-5/2 over mixed and conditional parameters (Garrido-Merchán and Hernández-Lobato, 2020).
+"""The kernel over mixed and conditional parameters: ARD Matérn-5/2, plus main effects, plus their pairs.
 
-The kernel sees a point only through its snapped form, so it is constant on each cell of a discrete parameter.
+It sees a point only through its snapped form, so it is constant on each cell of a discrete parameter
+(Garrido-Merchán and Hernández-Lobato, 2020). The effects carry what a result says about one or two parameters to
+points that differ in all the others, which the Matérn term alone treats as far away.
 """
 
 import math
 from functools import partial
 
+import numpy as np
 import torch
 from torch import Tensor
 
 from torchbo.coding import Coding
 from torchbo.space import Space
+
+# A main effect is a short Fourier series with the spectrum of a Matérn-3/2 kernel of lengthscale 0.55.
+_FREQUENCIES = 2.5 * np.array([0, 1, 2, 3, 1, 2, 3])
+_PHASES = np.pi / 2 * np.array([0, 0, 0, 0, 1, 1, 1])
+_POWER = (3 / 0.55**2 + _FREQUENCIES**2) ** -2.0
+_AMPLITUDES = np.sqrt(_POWER * np.where(_FREQUENCIES > 0, 2, 1) / _POWER.sum())
 
 
 def torch_coding(space: Space, device: torch.device | str) -> Coding:
@@ -37,6 +46,7 @@ class Features:
         self.owner = torch.tensor(owners, device=coding.low.device)  # f: the parameter behind each coordinate
         self._ordered, self._nominal, self._conditional = self.owner.split([len(ordered), len(cells), len(conditional)])
         self._centres = coding.array([centre for _, centre in cells])
+        self._waves = coding.array(np.stack([_FREQUENCIES, _PHASES, _AMPLITUDES])).unbind()
 
     def __call__(self, points: Tensor) -> Tensor:
         """... x d -> ... x f"""
@@ -50,6 +60,16 @@ class Features:
         parts.append(torch.full_like(points, 0.5)[..., self._conditional])
         return torch.cat(parts, -1) * active[..., self.owner]
 
+    def effects(self, features: Tensor) -> Tensor:
+        """... x f -> ... x e, whose inner products are the mean over parameters of a kernel on each alone."""
+        ordered, nominal, exists = features.split([len(self._ordered), len(self._nominal), len(self._conditional)], -1)
+        (frequencies, phases, amplitudes), d = self._waves, len(self.coding.space)
+        waves = torch.addcmul(phases, ordered[..., None], frequencies).cos() * amplitudes
+        if len(self._conditional):
+            active = features.new_ones(*features.shape[:-1], d).index_copy(-1, self._conditional, 2 * exists)
+            waves = waves * active[..., self._ordered, None]
+        return torch.cat([waves.flatten(-2), nominal * math.sqrt(2), 1 - 2 * exists], -1) / math.sqrt(d)
+
 
 def distances(first: Tensor, second: Tensor) -> Tensor:
     """√5 times the distances between the rows of two batches of scaled features."""
@@ -60,6 +80,12 @@ def distances(first: Tensor, second: Tensor) -> Tensor:
 
 def matern(distance: Tensor) -> Tensor:
     return torch.addcmul(distance, distance, distance, value=1 / 3).add_(1) * distance.neg().exp_()
+
+
+def mixed_kernel(distance: Tensor, likeness: Tensor, variances: Tensor) -> Tensor:
+    """`likeness` holds inner products of effects. `variances`, b x 3, are the Matérn's, the effects' and the pairs'."""
+    joint, main, pairs = variances[..., None, None].unbind(-3)
+    return torch.addcmul(matern(distance).mul_(joint), likeness, torch.addcmul(main, likeness, pairs))
 
 
 def matern_slope(distance: Tensor) -> Tensor:

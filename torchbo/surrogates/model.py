@@ -6,36 +6,43 @@ from typing import Any
 import torch
 from botorch.models import ModelListGP, SingleTaskGP
 from gpytorch.constraints import Positive
-from gpytorch.kernels import Kernel, ScaleKernel
-from gpytorch.likelihoods import GaussianLikelihood
+from gpytorch.kernels import Kernel
+from gpytorch.likelihoods import FixedNoiseGaussianLikelihood, GaussianLikelihood
 from torch import Tensor
 
+from torchbo.coding import Coding
 from torchbo.surrogates.belief import Belief
-from torchbo.surrogates.kernel import Features, distances, matern
+from torchbo.surrogates.kernel import Features, distances, mixed_kernel
 
 
-class MixedMatern(Kernel):
-    """ARD Matérn-5/2 on the unit cube, with rounding inside the kernel and one lengthscale per parameter."""
+class MixedKernel(Kernel):
+    """The kernel on the unit cube, with rounding inside it and one lengthscale per parameter."""
 
     has_lengthscale = True
 
-    def __init__(self, features: Features) -> None:
+    def __init__(self, features: Features, variances: Tensor) -> None:
         super().__init__(ard_num_dims=len(features.coding.space))
-        self.features = features
-
-    def _scaled(self, points: Tensor) -> Tensor:
-        coding = self.features.coding
-        snapped = torch.where(coding.real, points, coding.snap(points.detach()))
-        return self.features(snapped) / self.lengthscale[..., self.features.owner]
+        self.features, self.log_variances = features, torch.nn.Parameter(variances.log())
 
     def forward(self, x1: Tensor, x2: Tensor, diag: bool = False, **params: Any) -> Tensor:
-        first, second = self._scaled(x1), self._scaled(x2)
         if diag:
-            first, second = first.unsqueeze(-2), second.unsqueeze(-2)
-        batch = torch.broadcast_shapes(first.shape[:-2], second.shape[:-2])
-        flat = [side.expand(*batch, -1, -1).reshape(batch.numel(), *side.shape[-2:]) for side in (first, second)]
-        covariance = matern(distances(*flat)).view(*batch, first.shape[-2], second.shape[-2])
-        return covariance[..., 0, 0] if diag else covariance
+            return self.forward(x1.unsqueeze(-2), x2.unsqueeze(-2))[..., 0, 0]
+        batch = torch.broadcast_shapes(x1.shape[:-2], x2.shape[:-2])
+        first, second = (
+            self.features(snap_discrete(self.features.coding, x))
+            .expand(*batch, -1, -1)
+            .reshape(batch.numel(), x.shape[-2], -1)
+            for x in (x1, x2)
+        )
+        scales = self.lengthscale[..., self.features.owner]
+        likeness = self.features.effects(first) @ self.features.effects(second).mT
+        covariance = mixed_kernel(distances(first / scales, second / scales), likeness, self.log_variances.exp())
+        return covariance.view(*batch, *covariance.shape[-2:])
+
+
+def snap_discrete(coding: Coding, points: Tensor) -> Tensor:
+    """Snaps points, and keeps the gradient of their reals."""
+    return torch.where(coding.real, points, coding.snap(points.detach()))
 
 
 class Surrogate:
@@ -79,16 +86,17 @@ def build_surrogate(belief: Belief, metrics: list[str]) -> Surrogate:
 
 def _one_metric(belief: Belief, box: int) -> OneMetric:
     gp, rows = belief.gp, belief.data.observed[box] > 0
+    noise = gp.noise[box] * belief.data.noise_shape[box, rows] + belief.data.known_noise[box, rows]
+    even = bool((noise == gp.noise[box]).all())
     with belief.points.device:
         model = OneMetric(
             belief.points[rows],
             -belief.data.targets[box, rows, None],
-            likelihood=GaussianLikelihood(noise_constraint=Positive()),
-            covar_module=ScaleKernel(MixedMatern(gp.features)),
+            likelihood=GaussianLikelihood(noise_constraint=Positive()) if even else FixedNoiseGaussianLikelihood(noise),
+            covar_module=MixedKernel(gp.features, gp.variances[box]),
             outcome_transform=None,
         )
-    model.covar_module.base_kernel.lengthscale = gp.lengthscales[box]
-    model.covar_module.outputscale = gp.signal[box, 0]
-    model.likelihood.noise = gp.noise[box]
+    model.covar_module.lengthscale = gp.lengthscales[box]
+    model.likelihood.noise = gp.noise[box] if even else noise
     model.mean_module.constant = -gp.constant[box, 0]
     return model

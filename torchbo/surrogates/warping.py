@@ -33,6 +33,10 @@ class Warp:
         logs, knee = values * self.spread + self.centre, math.log(KNEE)
         return self.best + self.offset * (logs.clamp_min(knee).expm1() + KNEE * (logs - knee).clamp_max(0))
 
+    def stretch(self, values: Tensor) -> Tensor:
+        """The derivative of `inverse`."""
+        return self.offset * self.spread * (values * self.spread + self.centre).exp().clamp_min(KNEE)
+
     def select(self, rows: list[int] | slice) -> "Warp":
         return Warp(self.best[rows], self.offset[rows], self.centre[rows], self.spread[rows])
 
