@@ -10,12 +10,22 @@ from torchbo.objectives import Goals
 from torchbo.space import Space
 from torchbo.strategies.base import Options, Strategy
 
-STRATEGIES = {"gp": "gp:GaussianProcess", "sobol": "sampling:Sobol", "random": "sampling:Random"}
+STRATEGIES = {
+    "gp": "gp:GaussianProcess",
+    "sobol": "sampling:Sobol",
+    "random": "sampling:Random",
+    "epal": "epal:EpsilonPal",
+    "walsh": "walsh:Walsh",
+    "moead": "moead:Moead",
+    "es": "es:EvolutionStrategy",
+    "tpe": "tpe:Tpe",
+    "adaptive": "adaptive:Adaptive",
+}
 
 
 def create_strategy(given: str | Mapping[str, Any], space: Space, goals: Goals, options: Options) -> Strategy:
     """From a name, or a mapping of `name` and the strategy's own settings: its class's keyword-only arguments."""
-    settings = dict(given) if isinstance(given, Mapping) else {"name": given}
+    settings: dict[str, Any] = dict(given) if isinstance(given, Mapping) else {"name": given}
     require_known("strategy", name := settings.pop("name", None), STRATEGIES)
     if name != "gp" and options.acquisition != "auto":
         raise ConfigError(f"strategy={name} uses no acquisition. Remove acquisition, or use strategy=gp.")

@@ -1,0 +1,108 @@
+"""ε-PAL: measures designs until each is either within ε of the Pareto front or discarded.
+
+Labels are worked out afresh from every fit, so a poor early model discards nothing for good.
+"""
+
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from torchbo.devices import choose_device, threads_for
+from torchbo.errors import ConfigError
+from torchbo.history import History
+from torchbo.limits import require_within
+from torchbo.objectives import Goals
+from torchbo.parameters import require_count
+from torchbo.space import Space
+from torchbo.strategies.base import Options, Proposal
+from torchbo.strategies.checks import require_number
+from torchbo.strategies.epal_settings import PerObjective, Settings, per_objective, read_regressor
+from torchbo.strategies.sampling import Sobol
+
+if TYPE_CHECKING:
+    import pandas
+
+    from torchbo.strategies.epal_designs import Designs
+
+STARTUP = 15
+EPSILON = 0.02
+N_DESIGNS = 4096
+DESIGNS_PER_RESULT = 100  # predicting this many designs weighs as much as one result, in choosing threads and device
+
+
+class EpsilonPal:
+    def __init__(
+        self,
+        space: Space,
+        goals: Goals,
+        options: Options,
+        *,
+        epsilon: PerObjective = EPSILON,
+        ranges: PerObjective | None = None,
+        delta: float = 0.05,
+        beta_scale: float = 1 / 16,
+        coregional: bool | None = None,
+        regressor: Any = None,
+        n_designs: int | None = None,
+    ) -> None:
+        if space.pool and n_designs is not None:
+            raise ConfigError("n_designs is the size of a sample of the space. With a pool, remove it.")
+        if coregional not in (None, True, False):
+            raise ConfigError(f"coregional must be true or false, not {coregional!r}.")
+        if coregional and regressor is not None:
+            raise ConfigError("coregional is a kind of GP, and regressor takes the GP's place. Remove one.")
+        self._n_designs = N_DESIGNS if n_designs is None else require_count("n_designs", n_designs, 1)
+        require_within("rows in a pool", self._n_designs)
+        self.settings = Settings(
+            epsilon=per_objective("epsilon", epsilon, goals, EPSILON),
+            ranges=per_objective("ranges", {} if ranges is None else ranges, goals, np.nan),
+            delta=require_number("delta", delta, 0, 1),
+            beta_scale=require_number("beta_scale", beta_scale, 0),
+            coregional=coregional,
+            regressor=None if regressor is None else read_regressor(regressor),
+        )
+        self._space, self._options, self._sobol = space, options, Sobol(space, goals, options)
+        self._designs: dict[str, Designs] = {}
+
+    def propose(self, history: History, q: int, rng: np.random.Generator) -> list[Proposal]:
+        from torchbo.strategies.epal_step import Step
+
+        groups = history.goals.groups
+        startup = STARTUP if self._options.n_startup is None else self._options.n_startup
+        # Failures do not count: a model of two or three results would think that it had seen everything.
+        begun = sum(1 / len(groups) if groups and t.group else 1 for t in history.inside if t.state != "failed")
+        if begun < startup * history.repeats - 1e-9 or not history.can_be_modelled:
+            proposals = self._sobol.propose(history, q, rng)
+            if proposals or not history.can_be_modelled:
+                return proposals
+        with threads_for(self._size(history)):
+            return Step(self._designs_for(history), history, self.settings).batch(q, rng)
+
+    def classify(self, history: History) -> "pandas.DataFrame":
+        """The designs with their `label`, and each objective's interval as `NAME_low` and `NAME_high`."""
+        from torchbo.strategies.epal_rules import LABELS
+        from torchbo.strategies.epal_step import Step
+
+        designs, goals = self._designs_for(history), history.goals
+        frame, rows = designs.to_dataframe(history)
+        labels, ends = np.zeros(len(rows), int), np.full((2, len(rows), len(goals.objectives)), np.nan)
+        if history.can_be_modelled:
+            with threads_for(self._size(history)):
+                step = Step(designs, history, self.settings)
+            labels = step.labels.cpu().numpy()[rows]
+            ends = np.sort([end.cpu().numpy()[rows] * goals.signs for end in (step.best, step.worst)], axis=0)
+        added = {"label": np.array(LABELS, dtype=object)[labels]}
+        for name, low, high in zip(goals.objectives, ends[0].T, ends[1].T, strict=True):
+            added |= {f"{name}_low": low, f"{name}_high": high}
+        return frame.rename(columns={name: f"params.{name}" for name in added}).assign(**added)
+
+    def _size(self, history: History) -> int:
+        designs = len(self._space.pool.numbers) if self._space.pool else self._n_designs
+        return max(len(history.inside), designs // DESIGNS_PER_RESULT)
+
+    def _designs_for(self, history: History) -> "Designs":
+        from torchbo.strategies.epal_designs import Designs
+
+        if (device := choose_device(self._options.device, self._size(history))) not in self._designs:
+            self._designs[device] = Designs(self._space, self._n_designs, self._options.seed, device)
+        return self._designs[device]

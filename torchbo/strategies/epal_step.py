@@ -1,0 +1,150 @@
+"""One step of ε-PAL: fit, give every design a box, label it, and choose what to measure next.
+
+Shapes: c designs, b boxes of the belief, m objectives, g groups of metrics (one, unless the study has groups).
+"""
+
+import math
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from torchbo.history import History
+from torchbo.strategies.base import Proposal
+from torchbo.strategies.decoupled import group_costs
+from torchbo.strategies.epal_designs import Designs, measurements
+from torchbo.strategies.epal_rules import DISCARDED, UNCLASSIFIED, beta, classify, interval, widest
+from torchbo.strategies.epal_settings import Settings
+from torchbo.surrogates.belief import Belief, fit_belief
+from torchbo.surrogates.coregional import CoregionalGP
+from torchbo.surrogates.forecasts import Forecast, IndependentGPs, Regressors, Shrinking
+
+MOST_REQUESTS = 2  # for the same metrics of a design: a trial that leaves some out gets one more chance
+SHORTLIST = 1024  # a batch is chosen from this many of the widest designs, and as many of the others
+
+
+class Step:
+    def __init__(self, designs: Designs, history: History, settings: Settings) -> None:
+        self._history, self._coding = history, designs.coding
+        self._points, self._rows = designs.including(history)
+        belief = fit_belief(history, designs.device)
+        self._forecast = _forecast(belief, settings)
+        with torch.no_grad():
+            mean, self._variance = self._forecast.predict(self._points)
+        m, results = belief.m, int(np.isfinite(history.values).any(1).sum())
+        reach = math.sqrt(beta(m, len(self._points), results, settings.delta, settings.beta_scale))
+        # The ends of an interval are unwarped, since a deviation has no meaning in other units.
+        low, middle, high = map(belief.warp.inverse, interval(mean, self._variance.sqrt(), reach))
+        self._known = torch.zeros_like(mean, dtype=torch.bool)
+        self._substitute(belief, low, middle, high, reach)
+
+        feasible, excluded = self._feasibility(belief, low, high)
+        self.best, self.worst = low[:m].T.contiguous(), high[:m].T.contiguous()
+        given = mean.new_tensor(settings.ranges)
+        ranges = torch.where(given.isnan(), _ranges(middle[:m], self._known[:m]), given)
+        self.labels = torch.where(excluded, DISCARDED, UNCLASSIFIED)
+        for _ in range(2):  # in the second round, the Pareto designs discard those that they cover
+            self.labels = classify(
+                self.best, self.worst, mean.new_tensor(settings.epsilon) * ranges, self.labels, feasible
+            )
+
+    def _substitute(self, belief: Belief, low: Tensor, middle: Tensor, high: Tensor, reach: float) -> None:
+        """Puts what was measured in the place of predictions."""
+        rows, values, errors = measurements(self._history, self._rows)
+        b, seen = len(values), values.isfinite()
+        self._known[:b, rows] = seen
+        for end, measured in zip((low, middle, high), interval(values * belief.signs[:b], errors, reach), strict=True):
+            end[:b, rows] = torch.where(seen, measured, end[:b, rows])
+        if len(low) > b:  # the box of failure, in which a design with any result is a success
+            self._known[b, rows[seen.any(0)]] = True
+            low[b, rows[seen.any(0)]] = high[b, rows[seen.any(0)]] = 0.0
+
+    def _feasibility(self, belief: Belief, low: Tensor, high: Tensor) -> tuple[Tensor, Tensor]:
+        """The designs that surely meet every limit, and those that surely cannot be had."""
+        goals, history = self._history.goals, self._history
+        feasible, excluded = torch.ones_like(self._known[0]), ~self._coding.legal(self._points)
+        for limit in goals.constraints:
+            box = goals.metrics.index(limit.metric)
+            broken = limit.excess(torch.stack([low[box], high[box]]) * belief.signs[box]) > 0
+            feasible, excluded = feasible & ~broken.any(0), excluded | broken.all(0)
+        if len(low) > len(goals.metrics):
+            feasible, excluded = feasible & (high[-1] <= 0.5), excluded | (low[-1] > 0.5)
+            failed = self._rows[np.flatnonzero(history.in_state("failed")).tolist()]
+            excluded[failed] |= ~self._known[:-1, failed].all(0)
+        return feasible, excluded
+
+    def batch(self, q: int, rng: np.random.Generator) -> list[Proposal]:
+        """Each pick is the widest box, given that the running trials and the earlier picks will have been measured."""
+        if not (self.labels == UNCLASSIFIED).any():
+            return []
+        history, goals, device = self._history, self._history.goals, self._points.device
+        groups: list[str | None] = [*goals.groups] or [None]
+        names = [*goals.metrics, None][: len(self._known)]
+        covers = [[name is None or name in goals.wanted(group) for name in names] for group in groups]
+        boxes = torch.tensor(covers, device=device)[..., None]  # g x b x 1
+        costs = self._points.new_tensor(list(group_costs(history).values()) or [1.0])[:, None, None]
+        lacking = boxes & ~self._known
+        eligible = lacking.any(1) & (self.labels != DISCARDED) & ~self._claimed(groups)
+        running = np.flatnonzero(history.in_state("running")).tolist()
+
+        def widths(variance: Tensor, rows: Tensor) -> Tensor:
+            return (variance.sqrt() * lacking[..., rows] / costs).mT.flatten(0, 1)
+
+        rows = eligible.any(0).nonzero()[:, 0]
+        order = widths(self._variance[:, rows], rows).norm(dim=1).view(len(groups), -1).amax(0).argsort(descending=True)
+        size = max(SHORTLIST, q) if q > 1 or running else 1
+        others = size + rng.choice(max(0, len(rows) - size), max(0, min(size, len(rows) - size)), replace=False)
+        rows = torch.cat([self._rows[running], rows[order[:size]], rows[order[others.tolist()]]])
+        shrinking, eligible = Shrinking(self._forecast, self._points[rows], self._variance[:, rows]), eligible[:, rows]
+        eligible[:, : len(running)] = False
+        for place, row in enumerate(running):
+            group = history.inside[row].group
+            shrinking.measure(place, boxes[groups.index(group)] if group in groups else boxes.any(0))
+        proposals: list[Proposal] = []
+        while len(proposals) < q and (pick := widest(widths(shrinking.variance, rows), eligible.flatten())) is not None:
+            slot, place = divmod(pick, len(rows))
+            eligible[slot, place] = False
+            shrinking.measure(place, boxes[slot])
+            proposals.append(Proposal(self._params(rows[place]), groups[slot]))
+        return proposals
+
+    def _claimed(self, groups: list[str | None]) -> Tensor:
+        """g x c: what is being measured, or has been asked for often enough."""
+        history = self._history
+        requests = [
+            [
+                (trial.group in (group, None)) * (MOST_REQUESTS if trial.state != "completed" else 1 / history.repeats)
+                for trial in history.inside
+            ]
+            for group in groups
+        ]
+        totals = self._points.new_zeros(len(groups), len(self._points))
+        own = totals.new_tensor([not trial.added for trial in history.inside])
+        return totals.index_add_(1, self._rows, totals.new_tensor(requests) * own) > MOST_REQUESTS - 1e-9
+
+    def _params(self, row: Tensor) -> dict:
+        """A design that has been tried keeps its values to the last digit, so that its results are joined."""
+        if len(earlier := (self._rows == row).nonzero()):
+            return dict(self._history.inside[int(earlier[0])].configuration)
+        return self._coding.decode(self._points[row[None]])[0]
+
+
+def _forecast(belief: Belief, settings: Settings) -> Forecast:
+    if settings.regressor is not None:
+        return Regressors(belief, settings.regressor)
+    objectives = belief.data.observed[: belief.m]
+    gaps = bool((objectives.amax(0) > objectives.amin(0)).any())
+    return (
+        CoregionalGP(belief)
+        if (gaps if settings.coregional is None else settings.coregional)
+        else IndependentGPs(belief)
+    )
+
+
+def _ranges(losses: Tensor, known: Tensor) -> Tensor:
+    """Twice the way from each objective's best result to its typical design.
+
+    That is the range of an even spread. Unlike the range itself, a few very bad designs do not inflate it.
+    """
+    best = losses.masked_fill(~known, torch.inf).amin(1)
+    return 2 * (losses.median(1).values - best).clamp_min(0)
