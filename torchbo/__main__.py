@@ -1,0 +1,5 @@
+import sys
+
+from torchbo.cli import main
+
+sys.exit(main())

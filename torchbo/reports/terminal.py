@@ -1,0 +1,74 @@
+"""A study's progress in the terminal."""
+
+import sys
+from contextlib import suppress
+from dataclasses import replace
+from typing import TYPE_CHECKING, Self, TextIO
+
+from torchbo.reports.summary import Standing, printable, standing
+from torchbo.study import Study
+
+if TYPE_CHECKING:
+    from rich.live import Live
+
+
+class Progress:
+    """On a terminal, one line that stays below what `say` prints. Elsewhere, a plain line whenever a trial ends.
+
+    It starts no thread and leaves `sys.stdout` alone, so a process may fork inside it.
+    """
+
+    def __init__(self, file: TextIO | None = None) -> None:
+        self._file = file or sys.stdout
+        self._live: Live | None = None
+        self._shown: str | None = None
+
+    def __enter__(self) -> Self:
+        if self._file.isatty():
+            from rich.console import Console
+            from rich.live import Live
+
+            console = Console(file=self._file)
+            if console.is_interactive:
+                self._live = Live(
+                    console=console, auto_refresh=False, transient=True, redirect_stdout=False, redirect_stderr=False
+                )
+                self._live.start()
+                console.show_cursor()  # a sweep that is killed could not bring it back
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        live, self._live = self._live, None
+        with suppress(OSError):
+            if live:
+                live.stop()
+
+    def update(self, study: Study) -> None:
+        now = standing(study)
+        # A closed terminal, or a log on a full disk, is no reason to lose a sweep.
+        with suppress(OSError):
+            if self._live and self._shown != str(now):
+                self._shown = str(now)
+                self._draw(self._live, now)
+            elif not self._live and self._shown != (news := str(replace(now, running=0, seconds_left=None))):
+                self._shown = news
+                print(now, file=self._file, flush=True)
+
+    def say(self, text: str) -> None:
+        """Prints above the line of progress."""
+        with suppress(OSError):
+            if self._live:
+                self._live.console.out(printable(text), highlight=False)
+            else:
+                print(text, file=self._file, flush=True)
+
+    @staticmethod
+    def _draw(live: "Live", now: Standing) -> None:
+        from rich.progress_bar import ProgressBar
+        from rich.table import Table
+        from rich.text import Text
+
+        line = Table.grid(padding=(0, 1))
+        bar = [ProgressBar(now.planned, now.done, width=16)] if now.planned else []
+        line.add_row(*bar, Text(str(now)))
+        live.update(line, refresh=True)
