@@ -51,7 +51,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--median", type=float, default=3.0, help="median length of a trial, in seconds")
     parser.add_argument("--strategy", default="gp")
-    parser.add_argument("--peer-python")
+    parser.add_argument("--peer-python", type=Path)
     options = parser.parse_args()
     rng = random.Random(0)
     lengths = [options.median * rng.lognormvariate(0, 1) for _ in range(TRIALS)]
@@ -59,7 +59,7 @@ def main() -> None:
     measure(f"torchbo ({options.strategy})", sys.executable, ours, lengths)
     if options.peer_python:
         peer = ["hydra/sweeper=optuna", "hydra/launcher=joblib", f"hydra.launcher.n_jobs={SLOTS}"]
-        measure("Optuna + joblib", options.peer_python, peer, lengths)
+        measure("Optuna + joblib", str(options.peer_python.absolute()), peer, lengths)
 
 
 if __name__ == "__main__":

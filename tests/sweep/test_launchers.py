@@ -94,3 +94,4 @@ def test_sweeps_work_with_no_command_to_rerun(project, start_method):
     assert found == [f'FOUND [{{"x": 0.25}}, {{"value": {value}}}]' for value in (10.25, 20.25)]
     assert sorted(project.states()) == ["completed", "completed", "failed"]
     assert project.results()["best_overrides"] == ["x=0.25"]
+    assert "training" in (project.folder / "0" / "trial.log").read_text()

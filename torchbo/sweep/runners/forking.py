@@ -17,7 +17,7 @@ import psutil
 from threadpoolctl import ThreadpoolController
 
 from torchbo.sweep.app import App
-from torchbo.sweep.runners.keeper import fork
+from torchbo.sweep.runners.keeper import fork, log_handlers
 from torchbo.sweep.task import run_trial
 from torchbo.trial_folder import TrialFolder
 
@@ -43,9 +43,7 @@ def obstacle(can_rerun: bool) -> str | None:
 
 def _open_files() -> list[str]:
     """Files that this process opened and still holds, other than logs."""
-    loggers = [logging.root, *logging.root.manager.loggerDict.values()]
-    handlers = [handler for logger in loggers for handler in getattr(logger, "handlers", [])]
-    logs = {os.path.realpath(handler.baseFilename) for handler in handlers if isinstance(handler, logging.FileHandler)}
+    logs = {os.path.realpath(log.baseFilename) for log in log_handlers() if isinstance(log, logging.FileHandler)}
     paths = []
     for file in psutil.Process().open_files():
         # Descriptors that came from the shell are inheritable; those that Python opens are not.

@@ -11,6 +11,7 @@ kills whatever the trial left behind, and then sends the exit code.
 import ctypes
 import gc
 import json
+import logging
 import os
 import signal
 import socket
@@ -87,8 +88,7 @@ class Template:
         signal.set_wakeup_fd(-1)
         for number in (*_SHIELDED, signal.SIGCHLD):
             signal.signal(number, signal.SIG_IGN)
-        # A notebook's streams need threads that a fork does not copy.
-        sys.stdout, sys.stderr = sys.__stdout__, sys.__stderr__
+        _use_standard_streams()
         prepare()
         # A collection in a trial would walk, and so copy, every object of the app's imports.
         gc.freeze()
@@ -134,6 +134,20 @@ class Template:
         for number, handler in self._handlers.items():
             signal.signal(number, signal.SIG_DFL if handler is None else handler)
         return self._trial(folder)
+
+
+def log_handlers() -> list[logging.Handler]:
+    loggers = [logging.root, *logging.root.manager.loggerDict.values()]
+    return [handler for logger in loggers for handler in getattr(logger, "handlers", [])]
+
+
+def _use_standard_streams() -> None:
+    """A notebook's streams lead to the notebook, and not to the descriptors that are pointed at a trial's log."""
+    for handler in log_handlers():
+        for ours, standard in ((sys.stdout, sys.__stdout__), (sys.stderr, sys.__stderr__)):
+            if isinstance(handler, logging.StreamHandler) and vars(handler).get("stream") is ours:
+                handler.stream = standard
+    sys.stdout, sys.stderr = sys.__stdout__, sys.__stderr__
 
 
 def _prctl(option: int, value: int) -> None:
