@@ -12,6 +12,11 @@ AUTO_CUDA_RESULTS = 500
 THREADED_RESULTS = 500
 
 
+def most_exact_results(device: str, boxes: int) -> int:
+    """Past this many results the GP is sparse. Time and memory grow with the boxes, so they share the allowance."""
+    return max(600, int((1_200 if device == "cpu" else 20_000) / boxes**0.5))
+
+
 def check_device(device: object) -> str:
     """The device's name, if it can be used. Loads torch only to look for a GPU that was asked for."""
     name = str(device)

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -23,6 +24,7 @@ class History:
     repeats: int = 1  # runs of each configuration
     # (number, start time) of a trial -> its axis numbers, or None outside the space. Kept between proposals.
     places: dict[tuple[int, float | None], list[float] | None] = field(default_factory=dict)
+    memo: dict[Any, Any] = field(default_factory=dict)  # for work that later proposals can reuse
 
     def _place(self, trial: Trial) -> list[float] | None:
         if (key := (trial.number, trial.started)) not in self.places:

@@ -92,6 +92,7 @@ class Study:
         create_strategy(strategy, self.space, self.goals, self.options)  # refuses bad options before a file is made
         start = read_head_start(start_from, self.space, self.goals, lambda path: Study.load(path).trials)
         self._places: dict[tuple[int, float | None], list[float] | None] = {}
+        self._memo: dict[Any, Any] = {}
         self._ledger = ledger = Ledger(None if storage is None else Store(storage, str(study_name)), self._restore)
         with ledger.change():
             stored = ledger.settings.get("arguments", {})
@@ -256,7 +257,7 @@ class Study:
 
     @property
     def history(self) -> History:
-        return History(self.space, self.goals, self.trials, len(self.definition.runs), self._places)
+        return History(self.space, self.goals, self.trials, len(self.definition.runs), self._places, self._memo)
 
     @property
     def remaining(self) -> int | None:
@@ -302,7 +303,7 @@ class Study:
 
         if not (history := self.history).can_be_modelled:
             raise TorchboError("There is no surrogate yet: it needs two results for each metric.")
-        belief = fit_belief(history, choose_device(self.options.device, len(history.inside)))
+        belief = fit_belief(history, choose_device(self.options.device, len(history.inside)), exact=True)
         return build_surrogate(belief, self.goals.metrics)
 
     def classify(self) -> "pandas.DataFrame":

@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import gpytorch
 import numpy as np
 import pytest
@@ -11,7 +13,9 @@ from problems import MIXED, TWO, belief_of, mixed, observed, random_points
 import torchbo as tb
 from torchbo.acquisition.botorch import TorchboAcquisition
 from torchbo.surrogates import fitting
+from torchbo.surrogates.belief import fit_belief
 from torchbo.surrogates.draws import FunctionDraws
+from torchbo.surrogates.gp import condition_sparsely
 
 
 def hyperparameters_of(gp):
@@ -178,3 +182,24 @@ def test_stock_botorch_acquisitions_run_on_the_surrogate():
     baseline = model.encode([trial.params for trial in study.trials])
     score = qLogNoisyExpectedHypervolumeImprovement(model, [-1.0, -1.0], baseline)
     assert score(torch.rand(3, 2, 5, dtype=torch.float64)).isfinite().all()
+
+
+def test_sparse_gp_is_exact_when_every_result_is_an_inducing_point(device):
+    belief = belief_of(partly_measured(device))
+    rows, points = torch.arange(len(belief.points), device=device), random_points(belief, 8)
+    sparse = condition_sparsely(belief.gp.features, belief.data, rows, hyperparameters_of(belief.gp))
+    for found, expected in zip(sparse.locate(points)[2:], belief.gp.locate(points)[2:], strict=True):
+        torch.testing.assert_close(found, expected, atol=1e-4, rtol=0)
+    rng, at = np.random.default_rng(0), sparse.locate(belief.points[:8])
+    values = torch.cat([FunctionDraws(replace(belief, gp=sparse), 20, rng)(belief.points[:8]) for _ in range(100)], -1)
+    torch.testing.assert_close(values.var(-1), at.variance, rtol=0.3, atol=0)
+
+
+def test_many_results_make_a_sparse_gp_close_to_the_exact_one_and_reuse_the_fit(monkeypatch):
+    study = observed(1500, noise=0.05)
+    sparse, exact = belief_of(study), fit_belief(study.history, "cpu", exact=True)
+    found, expected = (each.gp.locate(random_points(exact, 200)) for each in (sparse, exact))
+    assert len(sparse.points) < 1500 and ((found.mean - expected.mean) / found.variance.sqrt()).square().mean() < 0.3
+    monkeypatch.setattr("torchbo.surrogates.belief.fit_hyperparameters", None)
+    study.add(study.trials[0].params, 1.0)
+    assert mixed(**study.ask()[0].params)["loss"] < 0.15

@@ -55,14 +55,15 @@ class Fantasies:
         self.values = anchors.mean[..., None] + cholesky @ self._normals  # b x anchors x s
         return self.values[:, known:]
 
-    def given(self, located: Located) -> Given:
-        loadings = self._gp.covariance(located, self._anchors) @ self._root.mT
+    def given(self, located: Located, covariance: Tensor | None = None) -> Given:
+        """`covariance` is the points' with the anchors, if it is at hand."""
+        loadings = (self._gp.covariance(located, self._anchors) if covariance is None else covariance) @ self._root.mT
         variance = (located.variance - loadings.square().sum(-1)).clamp_min(LEAST_VARIANCE)
         return Given(torch.baddbmm(located.mean[..., None], loadings, self._normals), variance, loadings)
 
     def predict(self, points: Tensor) -> tuple[Tensor, Tensor]:
         """The mean given each draw, b x c x s, and the deviation, b x c x 1."""
-        mean, variance, _ = self.given(self._gp.locate(points))
+        mean, variance, _ = self.given(*self._gp.relate(points, self._anchors))
         if X.get("nug", 1):
             variance = variance + X.get("nug", 1) * self._gp.noise
         return mean, variance.sqrt()[..., None]

@@ -28,12 +28,44 @@ def sample_fronts(belief: Belief, rng: np.random.Generator) -> list[Tensor]:
     draws = FunctionDraws(belief, SAMPLES, rng)
     thresholds = belief.warp.select(slice(belief.m))(belief.thresholds[:, None]).nan_to_num(torch.inf)[..., None]
 
+    if X.get("pref"):
+        from torchbo.acquisition.reference import ideal_and_reference
+
+        thresholds = ideal_and_reference(belief)[1][:, None, None]
+
     def evaluate(points: Tensor) -> tuple[Tensor, Tensor]:
         values = draws(points)
         slack = torch.cat([belief.limits.slack(values), thresholds - values[: belief.m]])
         return values[: belief.m], -slack.clamp_max(0).sum(0)
 
-    points, fronts = search_fronts(belief, evaluate, FRONT_SIZE, rng)
+    points, fronts = search_fronts(belief, evaluate, 1000 if X.get("phv") else FRONT_SIZE, rng)
+    if X.get("phv"):
+        from torchbo.pareto import OpenBoxes
+        from torchbo.acquisition.reference import ideal_and_reference
+
+        w = belief.warp.select(slice(belief.m))
+        raw = lambda v: w.inverse(v).T
+        ref = raw(ideal_and_reference(belief)[1][:, None])[0]
+        at = belief.at_results.take(belief.contenders(0)).mean
+        known = raw(at[: belief.m, belief.limits.met(at[..., None])[:, 0]])
+        base = OpenBoxes(ref, 1)
+        for p in known[known[:, 0].argsort()]:
+            base.insert(p[None])
+        import copy
+
+        out = []
+        for s, rows in enumerate(fronts):
+            if not len(rows):
+                continue
+            b, L, ch = copy.copy(base), raw(draws(points[rows])[: belief.m, :, s]), []
+            for _ in range(min(FRONT_SIZE, len(rows))):
+                v = (b.upper - b.lower.maximum(L[:, None])).clamp_min(0).prod(-1).sum(1)
+                if ch and v.max() <= 0:
+                    break
+                ch.append(int(v.argmax()))
+                b.insert(L[ch[-1]][None])
+            out.append(points[rows[ch]])
+        return out
     return [points[rows] for rows in fronts if len(rows)]
 
 

@@ -68,4 +68,4 @@ class ExpectedImprovement(Improvement):
 
     def log_utility(self, lead: Tensor, deviation: Tensor) -> Tensor:
         deviation = deviation * self.widening
-        return log_unit_improvement(lead / deviation) + deviation.log()
+        return log_unit_improvement((lead - X.get("xi", 0)) / deviation) + deviation.log()

@@ -2,21 +2,25 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any, NamedTuple
 
+import moocore
 import numpy as np
 import torch
 from torch import Tensor
 
 from torchbo._x import X
 from torchbo.coding import Coding
+from torchbo.devices import most_exact_results
 from torchbo.history import History
 from torchbo.pareto import pareto_mask
 from torchbo.surrogates.fitting import Data, default_prior, fit_hyperparameters
-from torchbo.surrogates.gp import GP, Located, condition
+from torchbo.surrogates.gp import GP, Located, condition, condition_sparsely
 from torchbo.surrogates.kernel import Features, torch_coding
 from torchbo.surrogates.warping import Warp, warp_constants
 
 FIT_RESULTS = 400  # hyperparameters are fitted to at most this many results of each metric
+SPARSE_POINTS = 600
 
 
 @dataclass(frozen=True)
@@ -85,63 +89,94 @@ class Belief:
         return self.warp.inverse(values) * self.signs
 
 
-def fit_belief(history: History, device: str) -> Belief:
-    """If trials have failed, one more box models failure as 1 and success as 0, with a limit between them."""
-    coding = torch_coding(history.space, device)
-    goals, values, failed = history.goals, history.values, history.in_state("failed")
+class _Results(NamedTuple):
+    """The results that can be modelled, in NumPy, with NaN where a box lacks one."""
+
+    numbers: np.ndarray  # n x d
+    losses: np.ndarray  # n x b
+    errors: np.ndarray  # n x b
+
+    def take(self, rows: np.ndarray) -> "_Results":
+        return _Results(*(field[rows] for field in self))
+
+
+def fit_belief(history: History, device: str, exact: bool = False) -> Belief:
+    """If trials have failed, one more box models failure as 1 and success as 0, with a limit between them.
+
+    Past what the device can factor in about a second, and unless `exact`, the GP is sparse: the belief's points
+    are then the best results and a sample of the rest, and the others act through them.
+    """
+    goals, values, errors, failed = history.goals, history.values, history.errors, history.in_state("failed")
     sign_of = {limit.metric: limit.sign for limit in goals.constraints}
     sign_of |= dict(zip(goals.objectives, goals.signs, strict=True))
-    signs = [sign_of[name] for name in goals.metrics]
+    signs, m = [sign_of[name] for name in goals.metrics], len(goals.objectives)
     limits = [(goals.metrics.index(limit.metric), limit.sign, limit.bound) for limit in goals.constraints]
-    rows = np.isfinite(values).any(1) | failed
+    usable = np.isfinite(values).any(1) | failed
     if failed.any():
         limits.append((len(signs), 1.0, 0.5))
-        values, signs = np.c_[values, failed], [*signs, 1.0]
-    losses = (values[rows] * signs).T
-    observed = np.isfinite(losses)
-    points = coding.points(coding.array(history.numbers[rows]))
-    features = Features(coding)
+        values, errors, signs = np.c_[values, failed], np.c_[errors, np.zeros(len(failed))], [*signs, 1.0]
+    results = _Results(history.numbers, values * signs, errors).take(usable)
 
-    softness = (
-        [X.get("soft", 1.0)] * len(goals.objectives)
-        + [X.get("csoft", 1.0)] * (len(goals.metrics) - len(goals.objectives))
-        + [1e3]
-    )
-    constants = [warp_constants(row[seen], soft) for row, seen, soft in zip(losses, observed, softness, strict=False)]
-    warp = Warp(*coding.array(np.array(constants).T[..., None]))
-    targets = warp(coding.array(losses)).nan_to_num(0.0, 1e3)
-    seen = coding.array(observed)
-    shape = seen * (X.get("het", 0.0) * (targets - targets.amin(1, keepdim=True))).clamp_max(8).exp()
-    errors = np.zeros_like(losses)
-    errors[: len(goals.metrics)] = np.nan_to_num(history.errors[rows].T)
-    known = (coding.array(errors) / warp.stretch(targets)).square()
-    inputs = features(points)
-    data = Data(
-        inputs, features.owner, features.effects(inputs), targets, seen, shape, known + 1 - seen, bool(observed.all())
-    )
-    hyperparameters = fit_hyperparameters(_thinned(data, observed), default_prior(len(coding.space), points))
-
+    features = Features(coding := torch_coding(history.space, device))
+    warp, points, data = _prepare(results, features, m)
+    hyperparameters = _hyperparameters(results, data, features, m, history.memo)
     boxes = [box for box, _, _ in limits]
     sides = coding.array([side * signs[box] for box, side, _ in limits])
     bounds = warp.select(boxes)(coding.array([bound * signs[box] for box, _, bound in limits])[:, None])
-    thresholds = [goals.thresholds.get(name, np.nan) * sign_of[name] for name in goals.objectives]
-    return Belief(
-        gp=condition(features, data, hyperparameters),
-        warp=warp,
-        signs=coding.array(signs)[:, None],
-        m=len(goals.objectives),
-        limits=Limits(boxes, sides[:, None, None], bounds[..., None]),
-        thresholds=coding.array(thresholds),
-        points=points,
-        data=data,
+    limited = Limits(boxes, sides[:, None, None], bounds[..., None])
+    if exact or len(points) <= most_exact_results(device, len(signs)):
+        gp = condition(features, data, hyperparameters)
+    else:
+        rows = _representatives(data, m, limited)
+        gp, points, data = condition_sparsely(features, data, rows, hyperparameters), points[rows], data.take(rows)
+    thresholds = coding.array([goals.thresholds.get(name, np.nan) * sign_of[name] for name in goals.objectives])
+    return Belief(gp, warp, coding.array(signs)[:, None], m, limited, thresholds, points, data)
+
+
+def _prepare(results: _Results, features: Features, m: int) -> tuple[Warp, Tensor, Data]:
+    coding, losses, observed = features.coding, results.losses.T, np.isfinite(results.losses.T)
+    constants = [
+        warp_constants(row[seen], X.get("soft" if b < m else "csoft", 1.0))
+        for b, (row, seen) in enumerate(zip(losses, observed, strict=True))
+    ]
+    warp = Warp(*coding.array(np.array(constants).T[..., None]))
+    targets, seen = warp(coding.array(losses)).nan_to_num(0.0), coding.array(observed)
+    shape = seen.clone()
+    if m == 1 and X.get("het"):
+        shape[0] *= (X["het"] * (targets[0] - targets[0].min())).clamp_max(8).exp()
+    known = (coding.array(np.nan_to_num(results.errors.T)) / warp.stretch(targets)).square() + 1 - seen
+    inputs = features(points := coding.points(coding.array(results.numbers)))
+    return (
+        warp,
+        points,
+        Data(inputs, features.owner, features.effects(inputs), targets, seen, shape, known, bool(observed.all())),
     )
 
 
-def _thinned(data: Data, observed: np.ndarray) -> Data:
-    if observed.shape[1] <= FIT_RESULTS:
-        return data
-    order = np.random.default_rng(0).permutation(observed.shape[1])
-    rows = np.unique(np.concatenate([order[seen[order]][:FIT_RESULTS] for seen in observed])).tolist()
-    return Data(
-        data.features[rows], data.owner, data.effects[rows], *(column[:, rows] for column in data[3:-1]), data.complete
-    )
+def _hyperparameters(results: _Results, data: Data, features: Features, m: int, memo: dict[Any, Any]) -> Tensor:
+    """With many results they are fitted to a sample, which changes only as the results grow by a tenth.
+
+    So most proposals reuse the last fit, and yet depend on nothing but the history.
+    """
+    prior, n = default_prior(len(features.coding.space), data.targets), len(results.losses)
+    if n <= FIT_RESULTS:
+        return fit_hyperparameters(data, prior)
+    settled = int(FIT_RESULTS * 1.1 ** np.floor(np.emath.logn(1.1, n / FIT_RESULTS)))
+    order = np.r_[np.random.default_rng(0).permutation(settled), np.arange(settled, n)]
+    observed = np.isfinite(results.losses[order]).T
+    sample = results.take(np.unique(np.concatenate([order[seen][:FIT_RESULTS] for seen in observed])))
+    key = (data.targets.device, *(field.tobytes() for field in sample))
+    if memo.get("fitted to") != key:
+        memo["hyperparameters"] = fit_hyperparameters(_prepare(sample, features, m)[2], prior)
+        memo["fitted to"] = key
+    return memo["hyperparameters"]
+
+
+def _representatives(data: Data, m: int, limits: Limits) -> Tensor:
+    """Half are the results on the best feasible fronts, where proposals need detail. The rest are drawn at random."""
+    losses = data.targets[:m].masked_fill(data.observed[:m] == 0, 1e6) + 1e3 * ~limits.met(data.targets[..., None]).T
+    losses, shuffled = losses.T.cpu().numpy(), np.random.default_rng(0).permutation(losses.shape[1])
+    ranks = losses[:, 0] if m == 1 else moocore.pareto_rank(losses)
+    best = shuffled[ranks[shuffled].argsort(kind="stable")[: SPARSE_POINTS // 2]]
+    rest = shuffled[~np.isin(shuffled, best)][: SPARSE_POINTS // 2]
+    return torch.as_tensor(np.sort(np.r_[best, rest]), device=data.targets.device)

@@ -27,9 +27,8 @@ class FunctionDraws:
         # Products of two random projections of the effects have the squared kernel as their covariance.
         self._projections = array(rng.standard_normal((2, e, waves)))
         self._pairs = array(rng.standard_normal((b, waves, count))) * (pairs / waves).sqrt()
-        noise = self._gp.noise * belief.data.noise_shape + belief.data.known_noise
-        noise = array(rng.standard_normal((b, n, count))) * noise.sqrt()[..., None]
-        residuals = self._gp.whitened[..., None] - self._gp.root @ (self._prior(self._gp.scaled) + noise)
+        noise = self._gp.whitened_noise(array(rng.standard_normal((b, n, count))))
+        residuals = self._gp.whitened[..., None] - self._gp.root @ self._prior(self._gp.scaled) - noise
         self._corrections = self._gp.root.mT @ residuals
 
     def _prior(self, scaled: Tensor) -> Tensor:

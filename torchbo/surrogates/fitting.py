@@ -53,6 +53,10 @@ class Data(NamedTuple):
     known_noise: Tensor  # b x n: variance that is given, not learned; one where not observed
     complete: bool  # all observed, which saves masking
 
+    def take(self, rows: Tensor | slice) -> "Data":
+        by_box = (field[:, rows] for field in (self.targets, self.observed, self.noise_shape, self.known_noise))
+        return Data(self.features[rows], self.owner, self.effects[rows], *by_box, self.complete)  # type: ignore[call-arg]
+
 
 class Factored(NamedTuple):
     scaled: Tensor  # b x n x f

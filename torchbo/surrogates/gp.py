@@ -1,4 +1,4 @@
-"""The posterior of a batch of exact GPs, from a cached factor."""
+"""The posterior of a batch of GPs, from a cached factor."""
 
 from dataclasses import dataclass, replace
 from typing import NamedTuple
@@ -10,6 +10,7 @@ from torchbo.surrogates.fitting import JOINT, KERNEL_VARIANCES, NOISE, Data, bes
 from torchbo.surrogates.kernel import Features, distances, mixed_kernel
 
 LEAST_VARIANCE = 1e-12
+CHUNK = 1024  # results that a sparse GP takes in at once
 
 
 class Located(NamedTuple):
@@ -38,6 +39,13 @@ class GP:
     scaled: Tensor  # b x n x (f + e)
     root: Tensor  # b x n x n, the inverse Cholesky factor, with zero columns for results that a box lacks
     whitened: Tensor  # b x n
+    deviations: Tensor  # b x n, of the results' noise; if sparse, of that noise after whitening
+    sparse: bool = False
+
+    def whitened_noise(self, normals: Tensor) -> Tensor:
+        """Standard normals, b x n x s, as draws of the noise in `whitened`."""
+        noise = normals * self.deviations[..., None]
+        return noise if self.sparse else self.root @ noise
 
     def scale(self, points: Tensor) -> Tensor:
         """What the kernel takes: each box's features over their lengthscales, and then the effects."""
@@ -56,7 +64,17 @@ class GP:
     def locate(self, points: Tensor) -> Located:
         """The latent posterior at snapped points, c x d."""
         scaled = self.scale(points)
-        whitened = self.prior_covariance(scaled, self.scaled) @ self.root.mT
+        return self._located(scaled, self.prior_covariance(scaled, self.scaled))
+
+    def relate(self, points: Tensor, others: Located) -> tuple[Located, Tensor]:
+        """`locate`, and the points' `covariance` with others, in one pass through the kernel."""
+        scaled, n = self.scale(points), self.scaled.shape[1]
+        prior = self.prior_covariance(scaled, torch.cat([self.scaled, others.scaled], 1))
+        located = self._located(scaled, prior[..., :n])
+        return located, torch.baddbmm(prior[..., n:], located.whitened, others.whitened.mT, alpha=-1)
+
+    def _located(self, scaled: Tensor, prior: Tensor) -> Located:
+        whitened = prior @ self.root.mT
         mean = self.constant + (whitened @ self.whitened[..., None])[..., 0]
         return Located(scaled, whitened, mean, (self.signal - whitened.square().sum(-1)).clamp_min(LEAST_VARIANCE))
 
@@ -65,7 +83,7 @@ class GP:
         return torch.baddbmm(prior, first.whitened, second.whitened.mT, alpha=-1)
 
     def select(self, boxes: list[int]) -> "GP":
-        return replace(self, **{name: value[boxes] for name, value in vars(self).items() if name != "features"})
+        return replace(self, **{name: value[boxes] for name, value in vars(self).items() if torch.is_tensor(value)})
 
 
 def condition(features: Features, data: Data, hyperparameters: Tensor) -> GP:
@@ -76,11 +94,46 @@ def condition(features: Features, data: Data, hyperparameters: Tensor) -> GP:
         hyperparameters = hyperparameters.clone()
         hyperparameters[:, NOISE] += 2.0 * factored.failed
     root = invert_lower(factored.cholesky).mul_(data.observed[:, None, :])
+    return _assemble(features, data, hyperparameters, root, *best_constant(data, root))
+
+
+def condition_sparsely(features: Features, data: Data, rows: Tensor, hyperparameters: Tensor) -> GP:
+    """The FITC approximation (Snelson and Ghahramani, 2006), with the results in `rows` as its inducing points.
+
+    Its cost is linear in the results. The posterior has the exact one's form, so the same code serves both.
+    """
+    subset = condition(features, data.take(rows), hyperparameters)  # lends its kernel and its constant mean
+    prior = subset.prior_covariance(subset.scaled, subset.scaled)
+    prior.diagonal(dim1=-2, dim2=-1).add_(1e-8 * subset.signal)
+    unmix = invert_lower(torch.linalg.cholesky(prior))
+    information, pull = torch.zeros_like(prior), torch.zeros_like(prior[..., :1])
+    for start in range(0, len(data.features), CHUNK):
+        chunk = data.take(slice(start, start + CHUNK))
+        loadings = unmix @ subset.prior_covariance(subset.scaled, _scaled(chunk, subset.lengthscales))
+        unexplained = (subset.signal - loadings.square().sum(1)).clamp_min(0)
+        weights = chunk.observed / (subset.noise * chunk.noise_shape + chunk.known_noise + unexplained)
+        weighted = loadings * weights[:, None]
+        information += weighted @ loadings.mT
+        pull += weighted @ (chunk.targets - subset.constant)[..., None]
+    gains, directions = torch.linalg.eigh(information)
+    gains = gains.clamp_min(1e-12)
+    root = (gains / (1 + gains)).sqrt()[..., None] * directions.mT @ unmix
+    whitened = (directions.mT @ pull)[..., 0] / (gains * (1 + gains)).sqrt()
+    return replace(subset, root=root, whitened=whitened, deviations=(1 + gains).rsqrt(), sparse=True)
+
+
+def _assemble(
+    features: Features, data: Data, hyperparameters: Tensor, root: Tensor, constant: Tensor, whitened: Tensor
+) -> GP:
     values = hyperparameters.exp()
-    constant, whitened = best_constant(data, root)
-    variances, scaled = values[:, KERNEL_VARIANCES], _beside(factored.scaled, data.effects)
-    signal, noise = variances.sum(1, keepdim=True), values[:, NOISE, None]
-    return GP(features, values[:, :JOINT], variances, signal, noise, constant, scaled, root, whitened)
+    lengthscales, variances, noise = values[:, :JOINT], values[:, KERNEL_VARIANCES], values[:, NOISE, None]
+    deviations = (noise * data.noise_shape + data.known_noise).sqrt()
+    signal, scaled = variances.sum(1, keepdim=True), _scaled(data, lengthscales)
+    return GP(features, lengthscales, variances, signal, noise, constant, scaled, root, whitened, deviations)
+
+
+def _scaled(data: Data, lengthscales: Tensor) -> Tensor:
+    return _beside(data.features / lengthscales[:, None, data.owner], data.effects)
 
 
 def _beside(scaled: Tensor, effects: Tensor) -> Tensor:

@@ -86,8 +86,8 @@ def build_surrogate(belief: Belief, metrics: list[str]) -> Surrogate:
 
 def _one_metric(belief: Belief, box: int) -> OneMetric:
     gp, rows = belief.gp, belief.data.observed[box] > 0
-    noise = gp.noise[box] * belief.data.noise_shape[box, rows] + belief.data.known_noise[box, rows]
-    even = bool((noise == gp.noise[box]).all())
+    noise = gp.deviations[box, rows].square()
+    even = noise.allclose(gp.noise[box], atol=0, rtol=1e-9)
     with belief.points.device:
         model = OneMetric(
             belief.points[rows],

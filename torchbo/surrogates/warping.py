@@ -7,8 +7,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from torchbo._x import X
 
+LARGEST_RATIO = 1e30  # of a gap to the offset: past it, a result is as bad as can be
 KNEE = 0.1  # of the offset: how near its pole the logarithm becomes a line
 
 
@@ -26,7 +26,7 @@ class Warp:
     spread: Tensor
 
     def __call__(self, losses: Tensor) -> Tensor:
-        ratio = 1 + (losses - self.best) / self.offset
+        ratio = 1 + ((losses - self.best) / self.offset).clamp(-LARGEST_RATIO, LARGEST_RATIO)
         return (ratio.clamp_min(KNEE).log() + (ratio / KNEE - 1).clamp_max(0) - self.centre) / self.spread
 
     def inverse(self, values: Tensor) -> Tensor:
@@ -47,6 +47,6 @@ def warp_constants(losses: np.ndarray, softness: float) -> tuple[float, float, f
     positive = gaps[gaps > 0]
     if not len(positive):
         return losses.min(), abs(losses.min()) or 1.0, 0.0, 1.0
-    offset = softness * positive[int(X.get("wq", 0.5) * (len(positive) - 1) + 0.5)]
-    logs = np.log1p(gaps.clip(max=offset * 1e100) / offset)
+    offset = softness * positive[len(positive) // 2]
+    logs = np.log1p(gaps.clip(max=float(offset) * LARGEST_RATIO) / offset)
     return losses.min(), offset, logs.mean(), logs.std()
