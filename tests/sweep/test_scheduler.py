@@ -65,6 +65,21 @@ def test_a_slot_is_refilled_the_moment_it_frees():
     assert world.starts == [(0, 0), (1, 0), (2, 2), (3, 4), (4, 6)]
 
 
+def test_a_study_with_no_more_to_give_is_not_asked_while_the_last_trial_runs(monkeypatch):
+    asked, ask = [], Study.ask
+    monkeypatch.setattr(Study, "ask", lambda study, q: asked.append(q) or ask(study, q))
+    World(lambda number, attempt: (100, GOOD)).run(1, slots=2)
+    assert len(asked) == 2
+
+
+def test_an_objection_that_comes_while_proposing_holds_the_trial_back():
+    world = World(lambda number, attempt: (1, GOOD))
+    world.objection = lambda: "edited" if len(world.study.trials) == 2 else None
+    with pytest.raises(TorchboError, match="edited"):
+        world.run(2, slots=1)
+    assert world.starts == [(0, 0)]
+
+
 def test_timeout_starts_nothing_more_and_waits_for_what_runs():
     world = World(lambda number, attempt: (4, GOOD))
     assert world.run(None, slots=1, timeout=10) == ["completed"] * 3

@@ -51,6 +51,7 @@ class Scheduler:
         self._succeeded = False
         self._refusal: str | None = None  # Why the runner would not start the last job.
         self._full_disk: str | None = None
+        self._used_up = False  # The study had no more to give, and is not asked again until a result comes.
         self._began = clock()
 
     @property
@@ -60,6 +61,7 @@ class Scheduler:
     def run(self, running: Sequence[int] = (), cut_off: Sequence[int] = ()) -> None:
         """Runs the study to its end. `running` are trials that the runner has taken over from an earlier sweeper."""
         self._active, self._waiting = dict.fromkeys(running, Status()), list(cut_off)
+        self._began = self._clock()
         while True:
             if changed := self._host.objection():
                 self._withdraw_queued()
@@ -72,7 +74,9 @@ class Scheduler:
                 harmless = changed and objection == changed and self._spent() and not self._waiting
                 if (reason := objection or self._refusal) and not harmless:
                     raise TorchboError(reason)
-                return
+                if not self._waiting or self.timed_out:
+                    return
+                continue
             self._host.tick()
             statuses = self._runner.poll(POLL_SECONDS)
             self._active |= statuses
@@ -105,9 +109,14 @@ class Scheduler:
         free = max(0, self._limits.slots - len(self._active))
         trials = [self._study.trials[number] for number in self._waiting[:free]]
         del self._waiting[:free]
-        if free > len(trials) and not self._spent():
+        if free > len(trials) and not self._used_up:
             trials += self._study.ask(free - len(trials))
+            self._used_up = len(trials) < free
         for index, trial in enumerate(trials):
+            # Asked again, since proposing may have taken a while.
+            if self._host.objection():
+                self._waiting += [left.number for left in trials[index:]]
+                return
             job = self._host.prepare(trial)
             try:
                 facts = self._runner.start(job)
@@ -138,7 +147,7 @@ class Scheduler:
         if result is None:
             return
         del self._active[number]
-        self._refusal = None
+        self._refusal, self._used_up = None, False
         # Only once: a trial that fills the disk again after a resume must not block the study for ever.
         if result.out_of_space and not self._study.trials[number].notes.get("ran_out_of_space"):
             self._study.annotate(number, ran_out_of_space=True)

@@ -137,7 +137,6 @@ class Session:
     # What the scheduler asks of its host.
 
     def prepare(self, trial: Trial) -> Job:
-        self._interrupts.check()
         self._files_are_current = False
         return self._folders.new_job(trial)
 
