@@ -10,7 +10,7 @@ from sklearn.gaussian_process import GaussianProcessRegressor
 from sklearn.gaussian_process.kernels import Matern
 
 import torchbo as tb
-from torchbo.strategies import epal_rules
+from torchbo.strategies import epal_rules, epal_step
 from torchbo.strategies.epal_rules import DISCARDED, PARETO, UNCLASSIFIED, beta, classify
 from torchbo.surrogates.belief import fit_belief
 from torchbo.surrogates.coregional import MEAN_VARIANCE, CoregionalGP
@@ -155,6 +155,17 @@ def test_a_sample_of_a_space_is_classified():
     assert frame.y[frame.label == "pareto"].between(0.2, 0.8).all()
 
 
+def test_screening_a_large_pool_leaves_the_labels(device, monkeypatch):
+    pool = pandas.DataFrame(np.random.default_rng(1).random((3000, 2)), columns=["x", "y"])
+    study = make({"epsilon": 0.001}, pool=pool, constraints=["area <= 1.2"], device=device)
+    study.extend((row, truth(**row)) for row in pool[:90].to_dict("records"))
+    whole = study.classify()
+    monkeypatch.setattr(epal_step, "SCREENED_DESIGNS", 1000)
+    screened = study.classify()
+    assert (whole.label == screened.label).mean() > 0.998 and whole.label.nunique() == 3
+    assert ((whole.cost_low - screened.cost_low).abs() > 1e-9).mean() > 0.5
+
+
 def test_equal_rows_are_one_design():
     pool = pandas.concat([POOL[:30], POOL[:30]]).assign(label="a")
     frame = finish(study := make(pool=pool), lambda x, y, label: truth(x, y))
@@ -200,8 +211,8 @@ def test_one_objective_informs_another(device):
     study, belief = half_measured(device)
     exact = (3 * (np.sin(7 * POOL.x) + np.cos(5 * POOL.y)) + 0.1 * POOL.x).to_numpy()
     alone, together = (
-        np.abs(belief.metrics(model(belief).predict(belief.coding.pool[0])[0])[1].cpu().numpy() - exact).mean()
-        for model in (IndependentGPs, CoregionalGP)
+        np.abs(belief.metrics(model.predict(belief.coding.pool[0])[0])[1].cpu().numpy() - exact).mean()
+        for model in (IndependentGPs(belief.gp), CoregionalGP(belief))
     )
     assert together < 0.6 * alone
     frame = study.classify()
@@ -211,8 +222,8 @@ def test_one_objective_informs_another(device):
 def test_the_coregional_posterior_and_its_shrinking_match_dense_algebra():
     _, belief = half_measured("cpu")
     model, points = CoregionalGP(belief), belief.coding.pool[0][:50]
-    lengthscales, coupling, noise = (field.numpy() for field in model.hyperparameters)
-    prior = np.kron(coupling, Matern(lengthscales, nu=2.5)(points.numpy()))
+    fitted = model.hyperparameters
+    prior, noise = np.kron(fitted.coupling.numpy(), fitted.kernel(points, points).numpy()), fitted.noise.numpy()
     prior, noise = prior + MEAN_VARIANCE * np.kron(np.eye(2), np.ones((50, 50))), noise.repeat(50)
 
     def conditioned(seen):

@@ -20,6 +20,9 @@ from torchbo.surrogates.coregional import CoregionalGP
 from torchbo.surrogates.forecasts import Forecast, IndependentGPs, Regressors, Shrinking
 
 MOST_REQUESTS = 2  # for the same metrics of a design: a trial that leaves some out gets one more chance
+SCREENED_DESIGNS = 20_000  # from this many, a smaller model looks first
+SCREENING_RESULTS = 40  # the fewest that it has
+SCREENING_MARGIN = 2.5  # deviations by which the later results may move a mean
 SHORTLIST = 1024  # a batch is chosen from this many of the widest designs, and as many of the others
 
 
@@ -29,24 +32,48 @@ class Step:
         self._points, self._rows = designs.including(history)
         belief = fit_belief(history, designs.device)
         self._forecast = _forecast(belief, settings)
-        with torch.no_grad():
-            mean, self._variance = self._forecast.predict(self._points)
-        m, results = belief.m, int(np.isfinite(history.values).any(1).sum())
-        reach = math.sqrt(beta(m, len(self._points), results, settings.delta, settings.beta_scale))
+        self._belief, results = belief, int(np.isfinite(history.values).any(1).sum())
+        reach = math.sqrt(beta(belief.m, len(self._points), results, settings.delta, settings.beta_scale))
+        mean, self._variance, screened_out = self._predict(reach)
+        middle, feasible, excluded = self._draw_boxes(mean, self._variance, reach)
+        given = mean.new_tensor(settings.ranges)
+        ranges = torch.where(given.isnan(), _ranges(middle, self._known[: belief.m]), given)
+        tolerance = mean.new_tensor(settings.epsilon) * ranges
+        self.labels = torch.where(excluded | screened_out, DISCARDED, UNCLASSIFIED)
+        for _ in range(2):  # in the second round, the Pareto designs discard those that they cover
+            self.labels = classify(self.best, self.worst, tolerance, self.labels, feasible)
+
+    def _predict(self, reach: float) -> tuple[Tensor, Tensor, Tensor]:
+        """Means and variances, and the designs that are discarded at a glance.
+
+        Prediction is quadratic in the results. So a large pool first meets the GP of the earliest results alone,
+        with no tolerance and wider intervals, and only the designs that survive it meet the whole model.
+        """
+        points, forecast = self._points, self._forecast
+        first = max(SCREENING_RESULTS, len(self._belief.points) // 6)
+        if (
+            len(points) < SCREENED_DESIGNS
+            or len(self._belief.points) < 2 * first
+            or type(forecast) is not IndependentGPs
+        ):
+            return *forecast.predict(points), torch.zeros_like(points[:, 0], dtype=torch.bool)
+        mean, variance = IndependentGPs(self._belief.gp, first).predict(points)
+        _, feasible, excluded = self._draw_boxes(mean, variance, math.hypot(reach, SCREENING_MARGIN))
+        start = torch.where(excluded, DISCARDED, UNCLASSIFIED)
+        out = classify(self.best, self.worst, mean.new_zeros(()), start, feasible) == DISCARDED
+        out[self._rows] = False
+        mean[:, ~out], variance[:, ~out] = forecast.predict(points[~out])
+        return mean, variance, out
+
+    def _draw_boxes(self, mean: Tensor, variance: Tensor, reach: float) -> tuple[Tensor, Tensor, Tensor]:
+        """Sets the corners `best` and `worst`. Returns the central losses, m x c, and what `_feasibility` does."""
+        belief, m = self._belief, self._belief.m
         # The ends of an interval are unwarped, since a deviation has no meaning in other units.
-        low, middle, high = map(belief.warp.inverse, interval(mean, self._variance.sqrt(), reach))
+        low, middle, high = map(belief.warp.inverse, interval(mean, variance.sqrt(), reach))
         self._known = torch.zeros_like(mean, dtype=torch.bool)
         self._substitute(belief, low, middle, high, reach)
-
-        feasible, excluded = self._feasibility(belief, low, high)
         self.best, self.worst = low[:m].T.contiguous(), high[:m].T.contiguous()
-        given = mean.new_tensor(settings.ranges)
-        ranges = torch.where(given.isnan(), _ranges(middle[:m], self._known[:m]), given)
-        self.labels = torch.where(excluded, DISCARDED, UNCLASSIFIED)
-        for _ in range(2):  # in the second round, the Pareto designs discard those that they cover
-            self.labels = classify(
-                self.best, self.worst, mean.new_tensor(settings.epsilon) * ranges, self.labels, feasible
-            )
+        return middle[:m], *self._feasibility(belief, low, high)
 
     def _substitute(self, belief: Belief, low: Tensor, middle: Tensor, high: Tensor, reach: float) -> None:
         """Puts what was measured in the place of predictions."""
@@ -137,7 +164,7 @@ def _forecast(belief: Belief, settings: Settings) -> Forecast:
     return (
         CoregionalGP(belief)
         if (gaps if settings.coregional is None else settings.coregional)
-        else IndependentGPs(belief)
+        else IndependentGPs(belief.gp)
     )
 
 

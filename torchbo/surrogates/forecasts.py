@@ -2,6 +2,7 @@
 
 import copy
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any, Protocol
 
 import numpy as np
@@ -10,7 +11,7 @@ from torch import Tensor
 
 from torchbo.errors import ConfigError
 from torchbo.surrogates.belief import Belief
-from torchbo.surrogates.kernel import distances, matern
+from torchbo.surrogates.gp import GP
 
 CHUNK_ENTRIES = 2**17  # of a kernel matrix: on a CPU, what stays in its cache
 GPU_CHUNK_ENTRIES = 2**25
@@ -36,8 +37,10 @@ def in_chunks(moments: Callable[[Tensor], tuple[Tensor, ...]], points: Tensor, e
 
 
 class IndependentGPs:
-    def __init__(self, belief: Belief) -> None:
-        self._gp, self.noise = belief.gp, belief.gp.noise
+    def __init__(self, gp: GP, first: int | None = None) -> None:
+        """Given only the `first` results, if so told. The factor is triangular, so theirs is its corner."""
+        scaled, root, whitened = gp.scaled[:, :first], gp.root[:, :first, :first], gp.whitened[:, :first]
+        self._gp, self.noise = replace(gp, scaled=scaled, root=root.contiguous(), whitened=whitened), gp.noise
 
     def predict(self, points: Tensor) -> tuple[Tensor, Tensor]:
         def moments(chunk: Tensor) -> tuple[Tensor, Tensor]:
@@ -78,8 +81,8 @@ class Regressors:
 
     def covariances(self, points: Tensor, variance: Tensor) -> Callable[[int], Tensor]:
         """A regressor gives none, so the GP's kernel says which points are alike."""
-        scaled, deviation = self._gp.scale(points), variance.sqrt()
-        return lambda row: matern(distances(scaled, scaled[:, [row]]))[..., 0] * deviation * deviation[:, [row]]
+        gp, scaled, size = self._gp, self._gp.scale(points), (variance / self._gp.signal).sqrt()
+        return lambda row: gp.prior_covariance(scaled, scaled[:, [row]])[..., 0] * size * size[:, [row]]
 
 
 class Shrinking:
