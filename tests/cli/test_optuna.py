@@ -1,7 +1,10 @@
+import json
 import sys
 from pathlib import Path
+from wsgiref.util import setup_testing_defaults
 
 import optuna
+import optuna_dashboard
 import pytest
 from optuna.trial import TrialState
 
@@ -87,6 +90,17 @@ def test_optuna_finds_the_same_front_in_an_export(torchbo):
     add_from_optuna(back, "theirs.db")
     assert [trial.params for trial in back.pareto_front] == [trial.params for trial in study.pareto_front]
     assert [t.number for t in from_optuna("theirs.db").pareto_front] == [t.number for t in study.pareto_front]
+
+
+def test_the_dashboard_serves_an_export(torchbo):
+    study = from_optuna(sampled(8), ["score"], storage="ours.db", strategy="random")
+    study.tell(study.ask(2)[0], {"score": 0, "norm": float("nan")})
+    torchbo("export ours.db theirs.db")
+    setup_testing_defaults(request := {"PATH_INFO": "/api/studies/1"})
+    body = b"".join(optuna_dashboard.wsgi("sqlite:///theirs.db")(request, lambda *_: None))
+    served = json.loads(body, parse_constant=pytest.fail)
+    assert len(served["trials"]) == 10
+    assert [trial["number"] for trial in served["best_trials"]] == [study.best.number]
 
 
 def test_trials_outside_a_narrowed_space_are_exported(tmp_path):

@@ -81,4 +81,4 @@ def test_markup_stays_text(visit):
     assert page.evaluate("window.pwned") is None
     for start in ("x", "<b>c</b>", "<i>m</i>", "run", "cause", "traceback"):
         assert start + studies.MARKUP in page.text_content("main")
-    assert page.locator(".ytitle").first.text_content().startswith("<i>m</i></script><img")
+    assert page.locator(".ytitle").first.text_content().startswith("<i>m</i></s")

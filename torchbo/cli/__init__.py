@@ -1,6 +1,7 @@
 """The `torchbo` command. Each subcommand's module is imported when it runs, so that the quick ones stay quick."""
 
 import argparse
+import io
 import json
 import math
 import os
@@ -61,6 +62,8 @@ def _parser() -> argparse.ArgumentParser:
 
 def main(arguments: Sequence[str] | None = None) -> int:
     options = _parser().parse_args(arguments)
+    if isinstance(sys.stdout, io.TextIOWrapper):  # so that `ask > batch.csv` is a file that `tell` can read
+        sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace", newline="")
     try:
         facts, text = pkgutil.resolve_name(options.function)(options)
         print(json.dumps(_strict(facts), indent=2) if options.json else text, flush=True)

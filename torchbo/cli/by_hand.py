@@ -34,7 +34,7 @@ def ask(options: Namespace) -> Answer:
         "trials": [{"trial": t.number, "params": t.params, "measure": study.goals.wanted(t.group)} for t in trials]
     }
     if not options.output:
-        return facts, text.removesuffix("\r\n")
+        return facts, text.removesuffix("\n")
     wrote = f"Wrote {len(trials)} trial{'s' * (len(trials) > 1)} to {options.output}."
     return facts, f"{wrote} Fill in {', '.join(study.goals.metrics)}."
 

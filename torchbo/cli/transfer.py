@@ -21,7 +21,7 @@ def export(options: Namespace) -> Answer:
     study = Study.load(options.study, options.study_name)
     if options.target is None:
         text = trials_csv(study.trials, study.space, study.goals)
-        return {"trials": list(map(trial_facts, study.trials))}, text.removesuffix("\r\n")
+        return {"trials": list(map(trial_facts, study.trials))}, text.removesuffix("\n")
     path = Path(options.target.removeprefix("sqlite:///"))
     if path.suffix.lower() not in (".csv", *_DATABASES):
         raise ConfigError(f"Cannot tell the format of {path}. End its name in .csv, or in .db for Optuna.")

@@ -6,7 +6,6 @@ from typing import Any
 from torchbo.cli import Answer
 from torchbo.cli.targets import require_folder
 from torchbo.errors import ConfigError, TorchboError
-from torchbo.reports import write_report
 from torchbo.reports.summary import pairs, printable, standing
 from torchbo.reports.winners import describe_from_files
 from torchbo.store import FILE_NAME, find_store
@@ -49,6 +48,8 @@ def _goal_metrics(study: Study, trial: Trial) -> dict[str, float]:
 
 
 def report(options: Namespace) -> Answer:
+    from torchbo.reports.page import write_report
+
     study, file = Study.load(options.study, options.study_name), find_store(options.study, options.study_name).path
     path = options.output or file.with_name("report.html" if file.name == FILE_NAME else f"{file.stem}.html")
     if path.suffix.lower() not in (".html", ".htm"):

@@ -1,11 +1,28 @@
 """What a study has found, for people: in the terminal, as figures, and as one HTML page.
 
-Importing this package loads neither torch nor plotly.
+Names load on first use, so that `torchbo status` does not wait for the charts.
 """
 
-from torchbo.reports.contents import figures, importance
-from torchbo.reports.live import LiveReport
-from torchbo.reports.page import write_report
-from torchbo.reports.terminal import Progress
+import importlib
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from torchbo.reports.contents import figures, importance
+    from torchbo.reports.live import LiveReport
+    from torchbo.reports.page import write_report
+    from torchbo.reports.terminal import Progress
 
 __all__ = ["LiveReport", "Progress", "figures", "importance", "write_report"]
+_HOMES = {
+    "LiveReport": "live",
+    "Progress": "terminal",
+    "figures": "contents",
+    "importance": "contents",
+    "write_report": "page",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(importlib.import_module(f"{__name__}.{_HOMES[name]}"), name)

@@ -18,7 +18,9 @@ _HOVER_LINES = 14
 
 def label(text: str, most: int = 40) -> str:
     """Users' text, for plotly, which would otherwise draw the tags and links in it."""
-    return html.escape(text if len(text) <= most else f"{text[: most - 1]}…", quote=False)
+    # Shortened in the middle, since Hydra's keys often differ only at their end.
+    short = text if len(text) <= most else f"{text[: most // 3]}…{text[most // 3 + 1 - most :]}"
+    return html.escape(short, quote=False)
 
 
 def hover(trial: Trial, metrics: Sequence[str]) -> str:
@@ -44,8 +46,8 @@ def chart(traces: Iterable[dict[str, Any]], x: dict[str, Any], y: dict[str, Any]
     }
 
 
-def titled(name: str, **more: Any) -> dict[str, Any]:
-    return {"title": {"text": label(name), "standoff": 8}} | more
+def titled(name: str, most: int = 34, **more: Any) -> dict[str, Any]:
+    return {"title": {"text": label(name, most), "standoff": 8, "font": {"size": 12}}} | more
 
 
 def spans_decades(values: Any) -> bool:

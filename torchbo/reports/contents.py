@@ -187,7 +187,7 @@ def _failures(trials: Sequence[Trial], redact: Redactor) -> list[Block]:
     for group in groups[:_MOST_CAUSES]:
         first, cause = group[0], redact(group[0].cause or "no cause was recorded")
         numbers = ", ".join(str(trial.number) for trial in group[:50]) + ", …" * (len(group) > 50)
-        where = f"Trial{'s' * (len(group) > 1)} {numbers}. Trial {first.number} had {', '.join(pairs(first.params))}."
+        where = f"Trials {numbers}. " * (len(group) > 1) + f"Trial {first.number} had {', '.join(pairs(first.params))}."
         details = Code(redact(first.notes.get("traceback") or cause)[-_TRACEBACK_CHARACTERS:])
         blocks.append(Group(f"{len(group)} × {cause:.160}", [Text(where), details], folded=True))
     rest = len(groups) - _MOST_CAUSES

@@ -37,7 +37,7 @@ class Model:
     def __init__(self, history: History, options: Options) -> None:
         self.history, self._options = _thinned(history), replace(options, device="cpu")
         self.coding = Coding(history.space)
-        self._belief = fit_belief(self.history, "cpu")
+        self._belief = fit_belief(self.history, "cpu", exact=True)  # leave-one-out needs the exact factor
 
     def predict(self, points: np.ndarray, box: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """One metric's median at snapped points, and the ends of its 95% interval, without noise."""

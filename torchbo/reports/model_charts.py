@@ -30,6 +30,7 @@ if TYPE_CHECKING:
     from torchbo.reports.model import Calibration, Model
 
 MOST_BARS = 20
+_DOUBT = [[0, "#ffffff"], [1, "#4a6078"]]
 _ALONG, _ACROSS = 64, 32  # values of a parameter in a slice, and on each side of a pair
 
 
@@ -88,8 +89,8 @@ def importance(model: "Model", box: int) -> Chart:
             bars | {"name": "alone", "x": alone[rows], "marker": {"color": BLUE}},
             bars | {"name": "with others", "x": (total - alone)[rows], "marker": {"color": "#9cc8e2"}},
         ],
-        titled(f"share of the variance of {model.history.goals.metrics[box]}", tickformat=".0%"),
-        {"tickvals": bars["y"], "ticktext": [label(names[row], 28) + " " for row in rows], "autorange": "reversed"},
+        titled(f"share of the variance of {model.history.goals.metrics[box]}", 60, tickformat=".0%"),
+        {"tickvals": bars["y"], "ticktext": [label(names[row], 36) + " " for row in rows], "autorange": "reversed"},
         barmode="stack",
         height=110 + 28 * len(rows),
     )
@@ -101,11 +102,11 @@ def anchor(model: "Model", box: int, names: list[str]) -> Trial | None:
     A metric that is only constrained is seen from the best trial in the first objective.
     """
     history, goals = model.history, model.history.goals
-    box = box if box < len(goals.objectives) else 0
+    box = box if box < (m := len(goals.objectives)) else 0
     ranked = [
-        (trial.state != "completed", not goals.feasible(trial.metrics), goals.signs[box] * value, row)
-        for row, (trial, value) in enumerate(zip(history.inside, history.values[:, box], strict=True))
-        if np.isfinite(value) and trial.params.keys() >= set(names)
+        (trial.state != "completed", not goals.feasible(trial.metrics), losses[box], losses.tolist(), row)
+        for row, (trial, losses) in enumerate(zip(history.inside, history.values[:, :m] * goals.signs, strict=True))
+        if np.isfinite(losses[box]) and trial.params.keys() >= set(names)
     ]
     return history.inside[min(ranked)[-1]] if ranked else None
 
@@ -177,12 +178,12 @@ def over_pair(model: "Model", box: int, names: list[str]) -> tuple[Chart, Chart]
         _star(model, best, across.place(fixed[across.column]), up.place(fixed[up.column])),
     ]
 
-    def picture(values: np.ndarray, title: str, colours: str, reverse: bool) -> Chart:
+    def picture(values: np.ndarray, title: str, colours: Any, reverse: bool) -> Chart:
         z, log = values.reshape(numbers.shape[:2]), spans_decades(values)
         bar: dict[str, Any] = {"title": {"text": label(title), "side": "right"}, "thickness": 12, "outlinewidth": 0}
         if log:
             ticks = np.linspace(np.log10(z.min()), np.log10(z.max()), 5)
-            bar |= {"tickvals": ticks, "ticktext": [f"{10**tick:.2g}" for tick in ticks]}
+            bar |= {"tickvals": ticks, "ticktext": [f"{float(f'{10**tick:.2g}'):g}" for tick in ticks]}
         heat = {"type": "heatmap", "x": across.edges, "y": up.edges, "z": np.log10(z) if log else z, "colorbar": bar}
         heat |= {"colorscale": colours, "reversescale": reverse, "hoverinfo": "text"}
         heat["hovertext"] = [[f"{value:.4g}" for value in row] for row in z]
@@ -193,7 +194,7 @@ def over_pair(model: "Model", box: int, names: list[str]) -> tuple[Chart, Chart]
 
     metric, minimised = history.goals.metrics[box], history.goals.signs[box] > 0
     return picture(middle, metric, "Viridis", minimised), picture(
-        high - low, "width of the 95% interval", "Greys", True
+        high - low, "width of the 95% interval", _DOUBT, False
     )
 
 

@@ -65,7 +65,7 @@ def _landscape(model: Model) -> list[Block]:
         agreement = correlation * goals.signs[first] * goals.signs[second]
         verdict = "improve together" if agreement > 0.3 else "conflict" if agreement < -0.3 else "little related"
         rows.append([f"{names[first]} and {names[second]}", _rounded(correlation), verdict])
-    return blocks + [Table(["objectives", "rank correlation", "reading"], rows)] * bool(rows)
+    return blocks + [Table(["objectives", "rank correlation", "over the whole space"], rows)] * bool(rows)
 
 
 def _views(model: Model, box: int) -> list[Block]:

@@ -29,11 +29,11 @@ def strategy_sections(study: Study) -> Iterator[Group]:
             f"box, which shrinks to a point once it is measured. Up to {MOST_BOXES} boxes of each kind are drawn, and "
             "discarded designs as dots."
         )
-        couples = list(itertools.combinations(objectives[:3], 2)) or [(None, objectives[0])]
+        couples: list[tuple[str | None, str]] = [*itertools.combinations(objectives[:3], 2)] or [(None, objectives[0])]
         charts = {"/".join(filter(None, ["epal", *couple])): _boxes(designs, *couple) for couple in couples}
         yield Group("ε-PAL", [Text(about), *drawn(charts)])
     if hasattr(study.strategy, "largest_terms") and (terms := study.strategy.largest_terms(study.history, MOST_TERMS)):
-        about = f"The Walsh model's largest terms, as changes in {objectives[0]}. A term of several is an interaction."
+        about = "The Walsh model's largest terms. A product is an interaction. Blue terms improve the objective."
         yield Group("Walsh terms", [Text(about), *drawn({"walsh": _terms(terms, objectives[0], study.goals.signs[0])})])
 
 
@@ -58,11 +58,12 @@ def _boxes(designs: "pandas.DataFrame", across: str | None, up: str) -> Chart:
 
 
 def _terms(terms: list[tuple[str, float]], objective: str, sign: float) -> Chart:
+    terms = [term for term in terms if abs(term[1]) >= 1e-3 * abs(terms[0][1])]
     weights, places = [weight for _, weight in terms], list(range(len(terms)))
     marker = {"color": [RED if sign * weight > 0 else BLUE for weight in weights]}
     return chart(
         [{"type": "bar", "orientation": "h", "x": weights, "y": places, "marker": marker, "hoverinfo": "x"}],
-        titled(f"change in {objective} (blue is better)", zeroline=True),
+        titled(f"weight, in units of {objective}", 60, zeroline=True),
         {"tickvals": places, "ticktext": [label(name, 60) for name, _ in terms], "autorange": "reversed"},
         height=100 + 24 * len(terms),
     )

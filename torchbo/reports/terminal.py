@@ -1,15 +1,19 @@
 """A study's progress in the terminal."""
 
 import sys
+import time
 from contextlib import suppress
 from dataclasses import replace
 from typing import TYPE_CHECKING, Self, TextIO
 
 from torchbo.reports.summary import Standing, printable, standing
 from torchbo.study import Study
+from torchbo.trial import State
 
 if TYPE_CHECKING:
     from rich.live import Live
+
+REDRAW_SECONDS = 5.0  # with no news, only the time left changes
 
 
 class Progress:
@@ -22,6 +26,8 @@ class Progress:
         self._file = file or sys.stdout
         self._live: Live | None = None
         self._shown: str | None = None
+        self._states: list[State] | None = None
+        self._stale_at = 0.0
 
     def __enter__(self) -> Self:
         if self._file.isatty():
@@ -44,6 +50,11 @@ class Progress:
                 live.stop()
 
     def update(self, study: Study) -> None:
+        """Cheap enough to call several times a second."""
+        states = [trial.state for trial in study.trials]
+        if states == self._states and time.monotonic() < self._stale_at:
+            return
+        self._states, self._stale_at = states, time.monotonic() + REDRAW_SECONDS
         now = standing(study)
         # A closed terminal, or a log on a full disk, is no reason to lose a sweep.
         with suppress(OSError):
@@ -69,6 +80,6 @@ class Progress:
         from rich.text import Text
 
         line = Table.grid(padding=(0, 1))
-        bar = [ProgressBar(now.planned, now.done, width=16)] if now.planned else []
+        bar = [ProgressBar(now.planned, now.done, width=10)] if now.planned else []
         line.add_row(*bar, Text(str(now)))
         live.update(line, refresh=True)

@@ -53,7 +53,11 @@ class TrialCharts:
                 {"color": RED, "symbol": "x-thin-open"},
             ),
             ("completed", [t for t in others if self._goals.feasible(t.metrics)], {"color": BLUE, "opacity": 0.55}),
-            ("best" if len(self._goals.objectives) == 1 else "Pareto front", self.front, {"color": ORANGE, "size": 10}),
+            (
+                "best" if len(self._goals.objectives) == 1 else "Pareto front",
+                self.front,
+                {"color": ORANGE, "size": 10 if len(self.front) < 30 else 6},
+            ),
         ]
         self._hovers = {t.number: hover(t, self._goals.metrics) for _, trials, _ in self._kinds for t in trials}
 

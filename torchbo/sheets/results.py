@@ -112,7 +112,7 @@ class _RowReader:
         found = {
             name: self._metric(index, column) for (kind, name), column in self._columns.items() if kind == "metric"
         }
-        metrics = {name: value for name, value in found.items() if value is not None}
+        metrics = {name: value for name in (*self._goals.metrics, *found) if (value := found.get(name)) is not None}
         state, trial, cause = (text_of(self._cell(index, "own", name)) for name in ("state", "trial", "cause"))
         if state and state.casefold() not in _STATES:
             message = (
