@@ -75,6 +75,12 @@ class Definition:
         """The settings with which each configuration is run."""
         return [dict(zip(self.repeats, values, strict=True)) for values in itertools.product(*self.repeats.values())]
 
+    def checked(self, params: Mapping[str, Any]) -> tuple[Params, Params]:
+        """The configuration in the space's own values, and the settings of its repeat. Raises outside the space."""
+        repeat = {name: kinds.plain(params[name]) for name in self.repeats if name in params}
+        numbers = self.space.numbers({name: value for name, value in params.items() if name not in repeat})
+        return self.space.params(numbers), repeat
+
     def stored(self) -> dict[str, Any]:
         """`Study`'s arguments as plain values."""
         goals = self.goals

@@ -196,7 +196,7 @@ def _record(study: Study, trials: list[Trial]) -> list[Trial]:
         for trial in trials:
             held[key(trial)] -= 1
             if held[key(trial)] < 0:
-                study._ledger.put(replace(trial, number=len(study._ledger.trials)))
+                study.record(replace(trial, number=len(study.trials)))
     return study.trials[first:]
 
 

@@ -26,7 +26,7 @@ from torchbo.hunches import parse_beliefs
 from torchbo.ledger import Ledger
 from torchbo.limits import require_within
 from torchbo.objectives import Goals
-from torchbo.parameters import Parameter, is_number, plain, require_count
+from torchbo.parameters import Parameter, identity, is_number, plain, require_count
 from torchbo.planning import Planner
 from torchbo.pool import Pool
 from torchbo.stopping import parse_early_stopping
@@ -90,7 +90,7 @@ class Study:
             hunches=self.definition.hunches,
         )
         create_strategy(strategy, self.space, self.goals, self.options)  # refuses bad options before a file is made
-        start = read_head_start(start_from, self.space, self.goals, lambda path: Study.load(path).trials)
+        start = read_head_start(start_from, self.definition, lambda path: Study.load(path).trials)
         self._places: dict[tuple[int, float | None], list[float] | None] = {}
         self._memo: dict[Any, Any] = {}
         self._ledger = ledger = Ledger(None if storage is None else Store(storage, str(study_name)), self._restore)
@@ -99,7 +99,7 @@ class Study:
             if seed is None:
                 self.options = replace(self.options, seed=stored.get("seed", self.seed))
             arguments = self.definition.stored() | {"strategy": stored_strategy(strategy), "seed": self.seed}
-            arguments |= {"acquisition": acquisition, "n_startup": n_startup}
+            arguments |= {"acquisition": acquisition, "n_startup": n_startup, "start_from": start.points}
             check_resume(stored, arguments, ledger.trials)
             ledger.update({"arguments": arguments})
             if ledger.transaction:
@@ -196,28 +196,40 @@ class Study:
 
     def add(self, params: Mapping[str, Any], result: Any, *, errors: Any = None) -> Trial:
         """Records a result from elsewhere. It informs the search, and does not count towards `n_trials`."""
-        repeat = {name: plain(params[name]) for name in self.definition.repeats if name in params}
-        numbers = self.space.numbers({name: value for name, value in params.items() if name not in repeat})
+        configuration, repeat = self.definition.checked(params)
         metrics = self.goals.read(result)
         if metrics and not metrics.keys() & set(self.goals.metrics):
             raise self.goals.missing_metric(self.goals.metrics[0], metrics, "The result")
         cause, errors = self.goals.fault(metrics), self.goals.read_errors(errors, metrics)
         with self.atomic():
-            number, params = len(self._ledger.trials), self.space.params(numbers) | repeat
+            number, params = len(self._ledger.trials), configuration | repeat
             state: Any = "failed" if cause else "completed"
             trial = Trial(number, params, state, metrics, errors=errors, repeat=repeat, cause=cause, added=True)
             self._ledger.put(trial)
-            self._places[number, None] = numbers
+            self._places[number, None] = self.space.numbers(configuration)
         return trial.copy()
 
     def extend(self, results: Iterable[tuple[Mapping[str, Any], Any]]) -> list[Trial]:
         """Adds (params, result) pairs, all or none. Those that the study held before the call are left out."""
         with self.atomic():
-            held = {trial.fingerprint for trial in self._ledger.trials} if (results := list(results)) else set()
-            pairs = ((params, self.goals.read(result)) for params, result in results)
-            return [
-                self.add(*pair) for pair in pairs if Trial(0, dict(pair[0]), metrics=pair[1]).fingerprint not in held
-            ]
+            results = [(dict(params), self.goals.read(result)) for params, result in results]
+            held = {self._signature(trial.params, trial.metrics) for trial in self._ledger.trials if results}
+            return [self.add(*pair) for pair in results if self._signature(*pair) not in held]
+
+    def _signature(self, params: dict[str, Any], metrics: Metrics) -> str:
+        """Other metrics may come and go between two readings of a sheet, and 64 may come back as 64.0."""
+        space = self.space.parameters
+        numbers = {name: space[name].number(value) if name in space else value for name, value in params.items()}
+        numbers = {name: float(number) if is_number(number) else number for name, number in numbers.items()}
+        return identity([sorted(numbers.items()), [metrics.get(name) for name in self.goals.metrics]])
+
+    def record(self, trial: Trial) -> None:
+        """Stores a trial as it is, in place of the one with its number, or as the next. For importers."""
+        with self.atomic():
+            if not 0 <= trial.number <= len(self._ledger.trials):
+                raise ConfigError(f"The next trial's number is {len(self._ledger.trials)}, not {trial.number}.")
+            self._places.pop((trial.number, trial.started), None)
+            self._ledger.put(trial.copy())
 
     def require_metrics(self, trial: Trial | int, metrics: Metrics) -> None:
         """Raises if a trial lacks a metric that the study needs, and that no trial has ever reported."""

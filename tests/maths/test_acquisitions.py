@@ -65,7 +65,7 @@ def test_log_improvement_keeps_its_gradient_past_underflow():
 def test_qei_matches_botorchs_monte_carlo_value(device, q):
     study = observed(20, noise=0.1, device=device)
     belief = belief_of(study)
-    score = ExpectedImprovement(belief, rng(), draws=8192)
+    score = ExpectedImprovement(belief, rng(), draws=8192, widening=1)
     batch = promising(belief, ExpectedImprovement(belief, rng()), q)
     ours = batch_value(score, batch)
     with torch.device(device):
@@ -81,7 +81,9 @@ def test_constrained_improvements_match_monte_carlo(device):
     met = belief.limits.met(values)
     losses = values[0].masked_fill(~met, torch.inf)
     gain = (losses[:-3].amin(0) - losses[-3:].amin(0)).clamp_min(0).mean().item()
-    assert batch_value(ExpectedImprovement(belief, rng(), draws=4096), batch) == pytest.approx(gain, rel=0.05)
+    assert batch_value(ExpectedImprovement(belief, rng(), draws=4096, widening=1), batch) == pytest.approx(
+        gain, rel=0.05
+    )
     chance = (losses[-3] < losses[:-3].amin(0) - MARGIN).double().mean().item()
     assert ProbabilityOfImprovement(belief, rng(), draws=4096)(batch[:1]).exp().item() == pytest.approx(
         chance, abs=0.02
@@ -101,7 +103,7 @@ def test_feasibility_search_scores_the_chance_that_a_batch_holds_a_feasible_poin
 def test_hypervolume_improvement_matches_monte_carlo_in_the_metrics_units(device, options):
     belief = belief_of(observed(25, noise=0.02, device=device, **options))
     batch = promising(belief, HypervolumeImprovement(belief, rng()), 3)
-    score, values = HypervolumeImprovement(belief, rng(), draws=1024), joint_draws(belief, batch, 6000)
+    score, values = HypervolumeImprovement(belief, rng(), draws=1024, widening=1), joint_draws(belief, batch, 6000)
     m = belief.m
     losses = belief.warp.inverse(values.flatten(1)).view_as(values)[:m].masked_fill(~belief.limits.met(values), 1e9)
     reference = belief.warp.select(slice(m)).inverse(score.reference[:, None])[:, 0].tolist()
@@ -145,7 +147,7 @@ def test_expected_drop_matches_monte_carlo():
 
 def test_knowledge_gradient_is_expected_improvement_without_noise(device):
     belief = belief_of(observed(25, device=device))
-    points = promising(belief, improvement := ExpectedImprovement(belief, rng(), draws=512), 3)
+    points = promising(belief, improvement := ExpectedImprovement(belief, rng(), draws=512, widening=1), 3)
     torch.testing.assert_close(KnowledgeGradient(belief, rng())(points), improvement(points), atol=0.3, rtol=0)
 
 

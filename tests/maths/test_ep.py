@@ -94,7 +94,6 @@ def line_problem(rng, constraints):
         features.effects(features(grid[rows])),
         targets,
         ones,
-        ones,
         0 * ones,
         True,
     )

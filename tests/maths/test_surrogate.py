@@ -27,9 +27,7 @@ class Stock(gpytorch.models.ExactGP):
 
     def __init__(self, belief, box):
         rows, gp, kernels = belief.data.observed[box] > 0, belief.gp, gpytorch.kernels
-        likelihood = gpytorch.likelihoods.FixedNoiseGaussianLikelihood(
-            gp.noise[box] * belief.data.noise_shape[box, rows]
-        )
+        likelihood = gpytorch.likelihoods.GaussianLikelihood(noise_constraint=gpytorch.constraints.Positive())
         super().__init__(self.inputs(belief.points[rows]), belief.data.targets[box, rows], likelihood)
         self.mean, self.variances = gpytorch.means.ConstantMean(), gp.variances[box]
         self.matern = kernels.MaternKernel(2.5, ard_num_dims=7)
@@ -38,7 +36,7 @@ class Stock(gpytorch.models.ExactGP):
         self.matern.lengthscale = gp.lengthscales[box, [0, 1, 2, 3, 4, 4, 4]]
         for harmonic, cosine in enumerate(self.cosines, 1):
             cosine.period_length = belief.points.new_tensor(np.pi / (2.5 * harmonic))
-        self.mean.constant = gp.constant[box, 0]
+        self.mean.constant, likelihood.noise = gp.constant[box, 0], gp.noise[box]
 
     @staticmethod
     def inputs(points):

@@ -36,7 +36,7 @@ def one_objective(count=40, **options):
         slot, started = np.argmin(free), min(free)
         free[slot] += 60 * p["layers"] * (0.4 if stopped else 1)
         with study.atomic():
-            study._ledger.put(replace(study.trials[-1], started=started, finished=free[slot]))
+            study.record(replace(study.trials[-1], started=started, finished=free[slot]))
     return study
 
 

@@ -10,12 +10,13 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from torchbo._x import X
 from torchbo.surrogates.belief import Belief
 from torchbo.surrogates.fitting import invert_lower
 from torchbo.surrogates.gp import LEAST_VARIANCE, Located
 
 JITTER = 1e-9  # of the signal variance
+# A GP fitted to the points that it chose itself is too sure of them, so improvements stretch its deviation by this.
+WIDENING = 1.5
 
 
 def stratified_normals(shape: tuple[int, ...], rng: np.random.Generator, like: Tensor) -> Tensor:
@@ -64,6 +65,4 @@ class Fantasies:
     def predict(self, points: Tensor) -> tuple[Tensor, Tensor]:
         """The mean given each draw, b x c x s, and the deviation, b x c x 1."""
         mean, variance, _ = self.given(*self._gp.relate(points, self._anchors))
-        if X.get("nug", 1):
-            variance = variance + X.get("nug", 1) * self._gp.noise
         return mean, variance.sqrt()[..., None]

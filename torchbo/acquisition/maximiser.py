@@ -8,7 +8,6 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from torchbo._x import X
 from torchbo.coding import Coding
 
 Score = Callable[[Tensor], Tensor]
@@ -17,14 +16,12 @@ CHUNK = 512  # candidates scored at once: bounds memory, and keeps the work in t
 
 
 class Effort(NamedTuple):
-    pool: int = X.get(
-        "pool", 768
-    )  # random candidates; half as many again lie near the seeds, and near the best of both
+    pool: int = 768  # random candidates; half as many again lie near the seeds, and near the best of both
     shortlist: int = 192  # candidates scored again for each later point of a batch
     climbers: int = 6
     moves: int = 20  # per climber and round
     strides: int = 8  # lengths tried along the gradient, per climber and round
-    first_rounds: int = X.get("rounds", 4)
+    first_rounds: int = 4
     later_rounds: int = 2
 
 

@@ -8,7 +8,6 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from torchbo._x import X
 from torchbo.acquisition.base import Acquisition
 from torchbo.acquisition.ep import build_factors, condition_batch, condition_on_fronts
 from torchbo.acquisition.feasibility import Feasibility
@@ -17,10 +16,10 @@ from torchbo.surrogates.belief import Belief
 from torchbo.surrogates.draws import FunctionDraws, search_fronts
 from torchbo.surrogates.gp import Located
 
-SAMPLES = X.get("psamples", 8)
-FRONT_SIZE = X.get("psize", 10)
+SAMPLES = 20
+FRONT_SIZE = 5
 RIVALS = 24  # results that must not dominate a sampled front; the others surely do not
-LEAST_NOISE = X.get("pnoise", 1e-4)  # without it, a metric that is already known well would seem as informative as any
+LEAST_NOISE = 1e-4  # without it, a metric that is already known well would seem as informative as any
 
 
 def sample_fronts(belief: Belief, rng: np.random.Generator) -> list[Tensor]:
@@ -28,44 +27,12 @@ def sample_fronts(belief: Belief, rng: np.random.Generator) -> list[Tensor]:
     draws = FunctionDraws(belief, SAMPLES, rng)
     thresholds = belief.warp.select(slice(belief.m))(belief.thresholds[:, None]).nan_to_num(torch.inf)[..., None]
 
-    if X.get("pref"):
-        from torchbo.acquisition.reference import ideal_and_reference
-
-        thresholds = ideal_and_reference(belief)[1][:, None, None]
-
     def evaluate(points: Tensor) -> tuple[Tensor, Tensor]:
         values = draws(points)
         slack = torch.cat([belief.limits.slack(values), thresholds - values[: belief.m]])
         return values[: belief.m], -slack.clamp_max(0).sum(0)
 
-    points, fronts = search_fronts(belief, evaluate, 1000 if X.get("phv") else FRONT_SIZE, rng)
-    if X.get("phv"):
-        from torchbo.pareto import OpenBoxes
-        from torchbo.acquisition.reference import ideal_and_reference
-
-        w = belief.warp.select(slice(belief.m))
-        raw = lambda v: w.inverse(v).T
-        ref = raw(ideal_and_reference(belief)[1][:, None])[0]
-        at = belief.at_results.take(belief.contenders(0)).mean
-        known = raw(at[: belief.m, belief.limits.met(at[..., None])[:, 0]])
-        base = OpenBoxes(ref, 1)
-        for p in known[known[:, 0].argsort()]:
-            base.insert(p[None])
-        import copy
-
-        out = []
-        for s, rows in enumerate(fronts):
-            if not len(rows):
-                continue
-            b, L, ch = copy.copy(base), raw(draws(points[rows])[: belief.m, :, s]), []
-            for _ in range(min(FRONT_SIZE, len(rows))):
-                v = (b.upper - b.lower.maximum(L[:, None])).clamp_min(0).prod(-1).sum(1)
-                if ch and v.max() <= 0:
-                    break
-                ch.append(int(v.argmax()))
-                b.insert(L[ch[-1]][None])
-            out.append(points[rows[ch]])
-        return out
+    points, fronts = search_fronts(belief, evaluate, FRONT_SIZE, rng)
     return [points[rows] for rows in fronts if len(rows)]
 
 

@@ -6,8 +6,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from torchbo._x import X
-from torchbo.acquisition.fantasies import Fantasies
+from torchbo.acquisition.fantasies import WIDENING, Fantasies
 from torchbo.acquisition.reference import ideal_and_reference
 from torchbo.pareto import OpenBoxes
 from torchbo.surrogates.belief import Belief
@@ -25,14 +24,8 @@ class HypervolumeImprovement:
 
     diminishing = True
 
-    def __init__(
-        self,
-        belief: Belief,
-        rng: np.random.Generator,
-        draws: int = X.get("hdraws", 12),
-        widen: float = X.get("hwiden", 1.0),
-    ) -> None:
-        self._belief, self._widen, self._draws = belief, widen, draws
+    def __init__(self, belief: Belief, rng: np.random.Generator, draws: int = 12, widening: float = WIDENING) -> None:
+        self._belief, self._widening, self._draws = belief, widening, draws
         self._warp = belief.warp.select(slice(belief.m))
         self.reference = ideal_and_reference(belief)[1]
         self._boxes = OpenBoxes(self.reference, draws)
@@ -55,7 +48,7 @@ class HypervolumeImprovement:
         m, spread = self._belief.m, self._warp.spread[..., None]
         size = max(1, ENTRIES // self._edges.numel() * 2)
         chunks = zip(
-            (mean[:m] * spread).split(size, 1), (deviation[:m] * spread * self._widen).split(size, 1), strict=True
+            (mean[:m] * spread).split(size, 1), (deviation[:m] * spread * self._widening).split(size, 1), strict=True
         )
         logs = torch.cat([self._volumes(*chunk) for chunk in chunks]).clamp_min(1e-300).log()
         if self._belief.limits.box:

@@ -6,8 +6,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from torchbo._x import X
-from torchbo.acquisition.fantasies import Fantasies
+from torchbo.acquisition.fantasies import WIDENING, Fantasies
 from torchbo.surrogates.belief import Belief
 
 TAIL = -30.0  # below this many deviations the normal density is about to underflow
@@ -31,16 +30,12 @@ class Improvement:
 
     diminishing = True
 
-    def __init__(
-        self, belief: Belief, rng: np.random.Generator, draws: int = X.get("draws", 32), latent: bool = False
-    ) -> None:
+    def __init__(self, belief: Belief, rng: np.random.Generator, draws: int = 32) -> None:
         self._belief = belief
         self._fantasies = Fantasies(belief, belief.at_results.take(belief.contenders(16)), draws, rng)
         # Where a draw has nothing feasible, any feasible point counts as a large gain.
         self._best = (belief.data.targets[0].max() + 3).expand(draws)
         self._include(self._fantasies.values)
-        if X.get("obs", 1) and not belief.limits.box:
-            self._best = self._best.clamp_max(belief.data.targets[0].min())
 
     def log_utility(self, lead: Tensor, deviation: Tensor) -> Tensor:
         """Of a point whose value is normal, with a mean that is `lead` below the best."""
@@ -64,8 +59,10 @@ class Improvement:
 class ExpectedImprovement(Improvement):
     """What a point adds to the batch's expected improvement."""
 
-    widening = X.get("widen", 1.5)
+    def __init__(self, belief: Belief, rng: np.random.Generator, draws: int = 32, widening: float = WIDENING) -> None:
+        super().__init__(belief, rng, draws)
+        self._widening = widening
 
     def log_utility(self, lead: Tensor, deviation: Tensor) -> Tensor:
-        deviation = deviation * self.widening
-        return log_unit_improvement((lead - X.get("xi", 0)) / deviation) + deviation.log()
+        deviation = deviation * self._widening
+        return log_unit_improvement(lead / deviation) + deviation.log()

@@ -3,7 +3,6 @@
 from argparse import Namespace
 
 from torchbo.cli import Answer
-from torchbo.cli.defining import QUEUED
 from torchbo.cli.targets import require_new
 from torchbo.cli.telling import tell_sheet
 from torchbo.errors import TorchboError
@@ -19,10 +18,7 @@ def ask(options: Namespace) -> Answer:
     study = Study.load(options.study, options.study_name, writable=not options.pending)
     # If the sheet cannot be written, nothing has been asked.
     with study.atomic():
-        trials = pending = [trial for trial in study.trials if trial.state == "running"]
-        if not options.pending:
-            trials = [study.annotate(t, **{QUEUED: False}) for t in [t for t in pending if t.notes.get(QUEUED)][:count]]
-            trials += study.ask(count - len(trials))
+        trials = [trial for trial in study.trials if trial.state == "running"] if options.pending else study.ask(count)
         if not trials:
             spent = f"The study has reached n_trials={study.n_trials}. Raise it in the YAML file, and run init again."
             nothing = spent if study.remaining == 0 else "The strategy has nothing left to propose."

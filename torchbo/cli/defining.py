@@ -7,13 +7,11 @@ from typing import Any
 
 from torchbo.cli import Answer
 from torchbo.errors import ConfigError, require_known
-from torchbo.head_start import read_head_start
 from torchbo.parameters import Choice, Ordinal, Parameter, is_number
 from torchbo.reports.summary import printable
 from torchbo.store import FILE_NAME, Store
 from torchbo.study import Study
 
-QUEUED = "queued"  # a trial's note: it is a starting point that `ask` has not handed out yet
 _FORMS = (
     "Write a list like [a, b, c], interval(0, 1), tag(log, interval(0.01, 1)), int(interval(1, 9)) or range(0, 50, 5)."
 )
@@ -30,13 +28,6 @@ def init(options: Namespace) -> Answer:
     if stored and "app_config" in stored.get("notes", {}):
         raise ConfigError(f"{file} is a Hydra sweep's study, which that sweep defines. Choose another file.")
     study = Study(**given, storage=file, study_name=name)
-    # A study does not store its starting points, so they become trials now.
-    start = read_head_start(given.get("start_from"), study.space, study.goals, lambda path: [])
-    tried = [trial.configuration for trial in study.trials]
-    points = {repr(point) for point in start.points if point not in tried}
-    with study.atomic():
-        for trial in study.ask(len(points) * len(study.definition.runs)):
-            study.annotate(trial, **{QUEUED: True})
     facts = {"study": str(file), "new": not stored, "space": {n: str(p) for n, p in study.space.parameters.items()}}
     return facts, f"{'Updated' if stored else 'Made'} {file}\n{describe_study(study)}"
 

@@ -73,7 +73,7 @@ class _Teller:
         cause = (row.cause or "marked as failed") if row.state == "failed" else self._study.goals.fault(metrics)
         state: Any = "failed" if cause else "stopped" if row.state == "stopped" else "completed"
         trial = replace(trial, params=row.params if moved else trial.params, metrics=metrics, state=state, cause=cause)
-        self._study._ledger.put(replace(trial, finished=trial.finished or (trial.started and time.time())))
+        self._study.record(replace(trial, finished=trial.finished or (trial.started and time.time())))
         return trial.number
 
     def _adds(self, row: Row, trial: Trial) -> bool:

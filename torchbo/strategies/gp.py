@@ -4,7 +4,6 @@ import logging
 
 import numpy as np
 
-from torchbo._x import X
 from torchbo.acquisition import choose_acquisition
 from torchbo.coding import Coding
 from torchbo.devices import choose_device, threads_for
@@ -16,8 +15,8 @@ from torchbo.strategies.base import Options, Proposal
 from torchbo.strategies.sampling import Sobol
 
 log = logging.getLogger(__name__)
-STARTUP = X.get("init", 5)
-BELIEF_WEIGHT = X.get("beta", 10.0)  # of a belief's log density at the first modelled trial; at the t-th, a t-th of it
+STARTUP = 5
+BELIEF_WEIGHT = 10.0  # of a belief's log density at the first modelled trial; at the t-th, a t-th of it
 
 
 class Opening(Sobol):
@@ -49,8 +48,6 @@ class GaussianProcess:
             with threads_for(len(history.inside)):
                 return self._model_based(history, q, rng, device)
         except RuntimeError as error:  # how torch reports both a lack of memory and a singular matrix
-            if X.get("raise", 1):
-                raise
             if device == "cpu":
                 log.warning("The surrogate failed, so this batch is space-filling: %s", error)
                 return self._opening.propose(history, q, rng)

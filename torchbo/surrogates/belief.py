@@ -9,7 +9,6 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from torchbo._x import X
 from torchbo.coding import Coding
 from torchbo.devices import most_exact_results
 from torchbo.history import History
@@ -118,8 +117,8 @@ def fit_belief(history: History, device: str, exact: bool = False) -> Belief:
     results = _Results(history.numbers, values * signs, errors).take(usable)
 
     features = Features(coding := torch_coding(history.space, device))
-    warp, points, data = _prepare(results, features, m)
-    hyperparameters = _hyperparameters(results, data, features, m, history.memo)
+    warp, points, data = _prepare(results, features)
+    hyperparameters = _hyperparameters(results, data, features, history.memo)
     boxes = [box for box, _, _ in limits]
     sides = coding.array([side * signs[box] for box, side, _ in limits])
     bounds = warp.select(boxes)(coding.array([bound * signs[box] for box, _, bound in limits])[:, None])
@@ -133,27 +132,18 @@ def fit_belief(history: History, device: str, exact: bool = False) -> Belief:
     return Belief(gp, warp, coding.array(signs)[:, None], m, limited, thresholds, points, data)
 
 
-def _prepare(results: _Results, features: Features, m: int) -> tuple[Warp, Tensor, Data]:
+def _prepare(results: _Results, features: Features) -> tuple[Warp, Tensor, Data]:
     coding, losses, observed = features.coding, results.losses.T, np.isfinite(results.losses.T)
-    constants = [
-        warp_constants(row[seen], X.get("soft" if b < m else "csoft", 1.0))
-        for b, (row, seen) in enumerate(zip(losses, observed, strict=True))
-    ]
+    constants = [warp_constants(row[seen]) for row, seen in zip(losses, observed, strict=True)]
     warp = Warp(*coding.array(np.array(constants).T[..., None]))
     targets, seen = warp(coding.array(losses)).nan_to_num(0.0), coding.array(observed)
-    shape = seen.clone()
-    if m == 1 and X.get("het"):
-        shape[0] *= (X["het"] * (targets[0] - targets[0].min())).clamp_max(8).exp()
-    known = (coding.array(np.nan_to_num(results.errors.T)) / warp.stretch(targets)).square() + 1 - seen
+    known = (coding.array(np.nan_to_num(results.errors.T)) / warp.stretch(targets)).square() + (1 - seen)
     inputs = features(points := coding.points(coding.array(results.numbers)))
-    return (
-        warp,
-        points,
-        Data(inputs, features.owner, features.effects(inputs), targets, seen, shape, known, bool(observed.all())),
-    )
+    data = Data(inputs, features.owner, features.effects(inputs), targets, seen, known, bool(observed.all()))
+    return warp, points, data
 
 
-def _hyperparameters(results: _Results, data: Data, features: Features, m: int, memo: dict[Any, Any]) -> Tensor:
+def _hyperparameters(results: _Results, data: Data, features: Features, memo: dict[Any, Any]) -> Tensor:
     """With many results they are fitted to a sample, which changes only as the results grow by a tenth.
 
     So most proposals reuse the last fit, and yet depend on nothing but the history.
@@ -167,7 +157,7 @@ def _hyperparameters(results: _Results, data: Data, features: Features, m: int, 
     sample = results.take(np.unique(np.concatenate([order[seen][:FIT_RESULTS] for seen in observed])))
     key = (data.targets.device, *(field.tobytes() for field in sample))
     if memo.get("fitted to") != key:
-        memo["hyperparameters"] = fit_hyperparameters(_prepare(sample, features, m)[2], prior)
+        memo["hyperparameters"] = fit_hyperparameters(_prepare(sample, features)[2], prior)
         memo["fitted to"] = key
     return memo["hyperparameters"]
 

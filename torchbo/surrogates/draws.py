@@ -7,7 +7,6 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from torchbo._x import X
 from torchbo.pareto import pareto_mask, spread_out
 from torchbo.surrogates.belief import Belief
 
@@ -49,7 +48,7 @@ def search_fronts(
     evaluate: Callable[[Tensor], tuple[Tensor, Tensor]],
     size: int,
     rng: np.random.Generator,
-    rounds: int = X.get("frounds", 3),
+    rounds: int = 3,
 ) -> tuple[Tensor, list[Tensor]]:
     """Legal points, and for each of s problems the rows of its feasible front, thinned to `size`.
 

@@ -11,11 +11,10 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from torchbo._x import X
 from torchbo.surrogates.kernel import distances, matern_slope, mixed_kernel
 
-MAX_STEPS = X.get("steps", 15)
-TOLERANCE = X.get("tol", 0.05)  # nats that the next step promises
+MAX_STEPS = 15
+TOLERANCE = 0.05  # nats that the next step promises
 LARGEST_STEP = 1.5
 JOINT, NOISE, MAIN, PAIRS = range(-4, 0)  # columns of the hyperparameters
 KERNEL_VARIANCES = [JOINT, MAIN, PAIRS]
@@ -33,11 +32,11 @@ class Prior(NamedTuple):
 def default_prior(d: int, like: Tensor) -> Prior:
     # Each is a mode, the deviation of the logarithm, and bounds. Distances in the unit cube grow as √d, so
     # lengthscales must too (Hvarfner, Hellsten and Nardi, 2024).
-    lengthscale = (X.get("ls", 0.3) * math.sqrt(d), X.get("lsd", 1.0), 0.01, 1e3)
-    joint, noise = (X.get("sg", 0.6), 1.0, 0.01, 1e3), (X.get("nz", 0.003), 2.0, 1e-6, 10.0)
+    lengthscale = (0.3 * math.sqrt(d), 1.0, 0.01, 1e3)
+    joint, noise = (0.6, 1.0, 0.01, 1e3), (0.003, 2.0, 1e-6, 10.0)
     main, pairs = (
-        (X.get("add", 0.5), X.get("addsd", 1.0), 1e-6, 1e3),
-        (X.get("pair", 0.5), X.get("addsd", 1.0), 1e-6, 1e3),
+        (0.5, 1.0, 1e-6, 1e3),
+        (0.5, 1.0, 1e-6, 1e3),
     )
     rows = [lengthscale] * d + [joint, noise, main, pairs]
     return Prior(*like.new_tensor([(math.log(a), sd**-2, math.log(b), math.log(c)) for a, sd, b, c in rows]).T)
@@ -49,12 +48,11 @@ class Data(NamedTuple):
     effects: Tensor  # n x e
     targets: Tensor  # b x n, zero where not observed
     observed: Tensor  # b x n, one or zero
-    noise_shape: Tensor  # b x n: each result's share of the learned noise variance; zero where not observed
     known_noise: Tensor  # b x n: variance that is given, not learned; one where not observed
     complete: bool  # all observed, which saves masking
 
     def take(self, rows: Tensor | slice) -> "Data":
-        by_box = (field[:, rows] for field in (self.targets, self.observed, self.noise_shape, self.known_noise))
+        by_box = (field[:, rows] for field in (self.targets, self.observed, self.known_noise))
         return Data(self.features[rows], self.owner, self.effects[rows], *by_box, self.complete)  # type: ignore[call-arg]
 
 
@@ -76,7 +74,7 @@ def factor(data: Data, hyperparameters: Tensor) -> Factored:
     scaled = data.features / values[:, None, data.owner]
     distance, likeness = distances(scaled, scaled), data.effects @ data.effects.T
     covariance = _mask(mixed_kernel(distance, likeness, values[:, KERNEL_VARIANCES]), data)
-    covariance.diagonal(dim1=-2, dim2=-1).add_(values[:, NOISE, None] * data.noise_shape + data.known_noise)
+    covariance.diagonal(dim1=-2, dim2=-1).add_(values[:, NOISE, None] * data.observed + data.known_noise)
     cholesky, info = torch.linalg.cholesky_ex(covariance)
     return Factored(scaled, distance, likeness, cholesky, info != 0)
 
@@ -108,7 +106,7 @@ def likelihood_terms(data: Data, hyperparameters: Tensor) -> tuple[Tensor, Tenso
     diagonal = residual.diagonal(dim1=-2, dim2=-1).clone()
     residual, learned, likenesses = (
         _mask(residual, data),
-        noise * data.noise_shape,
+        noise * data.observed,
         torch.stack([likeness, likeness.square()]),
     )
     by_effects = residual.flatten(1) @ likenesses.flatten(1).T * torch.cat([main, pairs], 1)

@@ -111,7 +111,7 @@ def condition_sparsely(features: Features, data: Data, rows: Tensor, hyperparame
         chunk = data.take(slice(start, start + CHUNK))
         loadings = unmix @ subset.prior_covariance(subset.scaled, _scaled(chunk, subset.lengthscales))
         unexplained = (subset.signal - loadings.square().sum(1)).clamp_min(0)
-        weights = chunk.observed / (subset.noise * chunk.noise_shape + chunk.known_noise + unexplained)
+        weights = chunk.observed / (subset.noise * chunk.observed + chunk.known_noise + unexplained)
         weighted = loadings * weights[:, None]
         information += weighted @ loadings.mT
         pull += weighted @ (chunk.targets - subset.constant)[..., None]
@@ -127,7 +127,7 @@ def _assemble(
 ) -> GP:
     values = hyperparameters.exp()
     lengthscales, variances, noise = values[:, :JOINT], values[:, KERNEL_VARIANCES], values[:, NOISE, None]
-    deviations = (noise * data.noise_shape + data.known_noise).sqrt()
+    deviations = (noise * data.observed + data.known_noise).sqrt()
     signal, scaled = variances.sum(1, keepdim=True), _scaled(data, lengthscales)
     return GP(features, lengthscales, variances, signal, noise, constant, scaled, root, whitened, deviations)
 

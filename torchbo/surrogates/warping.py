@@ -4,9 +4,7 @@ import math
 from dataclasses import dataclass
 
 import numpy as np
-import torch
 from torch import Tensor
-
 
 LARGEST_RATIO = 1e30  # of a gap to the offset: past it, a result is as bad as can be
 KNEE = 0.1  # of the offset: how near its pole the logarithm becomes a line
@@ -41,12 +39,12 @@ class Warp:
         return Warp(self.best[rows], self.offset[rows], self.centre[rows], self.spread[rows])
 
 
-def warp_constants(losses: np.ndarray, softness: float) -> tuple[float, float, float, float]:
-    """A `Warp`'s fields for one metric's results. The offset is `softness` times their median distance to the best."""
+def warp_constants(losses: np.ndarray) -> tuple[float, float, float, float]:
+    """A `Warp`'s fields for one metric's results. The offset is their median distance to the best."""
     gaps = np.sort(losses - losses.min())
     positive = gaps[gaps > 0]
     if not len(positive):
         return losses.min(), abs(losses.min()) or 1.0, 0.0, 1.0
-    offset = softness * positive[len(positive) // 2]
+    offset = positive[len(positive) // 2]
     logs = np.log1p(gaps.clip(max=float(offset) * LARGEST_RATIO) / offset)
     return losses.min(), offset, logs.mean(), logs.std()
