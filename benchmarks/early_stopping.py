@@ -53,8 +53,8 @@ class Torchbo:
         (trial,) = self._study.ask()
         return trial, trial.params
 
-    def tell(self, trial, accuracy: float, stopped: bool) -> None:
-        self._study.tell(trial, accuracy, stopped=stopped)
+    def tell(self, trial, accuracy: float, stopped: bool, seconds: float) -> None:
+        self._study.tell(trial, accuracy, stopped=stopped, cost=seconds)
 
 
 class Optuna:
@@ -70,7 +70,7 @@ class Optuna:
         trial.report(accuracy, epoch)
         return trial.should_prune()
 
-    def tell(self, trial, accuracy: float, stopped: bool) -> None:
+    def tell(self, trial, accuracy: float, stopped: bool, seconds: float) -> None:
         self._study.tell(trial, state=optuna.trial.TrialState.PRUNED) if stopped else self._study.tell(trial, accuracy)
 
 
@@ -90,16 +90,16 @@ def replay(player, curves: Curves, share: float, most_trials: int) -> np.ndarray
         if next(trials) < most_trials:
             trial, params = player.ask()
             seconds, accuracy = curves(params)
-            heapq.heappush(events, (now + seconds[0], next(order), trial, 1, now + seconds, accuracy))
+            heapq.heappush(events, (now + seconds[0], next(order), trial, 1, now, seconds, accuracy))
 
     for _ in range(WORKERS):
         start(0.0)
     while events and events[0][0] * WORKERS <= share * curves.budget:
-        now, _, trial, epoch, times, accuracy = heapq.heappop(events)
+        now, _, trial, epoch, began, seconds, accuracy = heapq.heappop(events)
         if not player.report(trial, epoch, accuracy[epoch - 1]) and epoch < EPOCHS:
-            heapq.heappush(events, (times[epoch], next(order), trial, epoch + 1, times, accuracy))
+            heapq.heappush(events, (began + seconds[epoch], next(order), trial, epoch + 1, began, seconds, accuracy))
             continue
-        player.tell(trial, accuracy[epoch - 1], epoch < EPOCHS)
+        player.tell(trial, accuracy[epoch - 1], epoch < EPOCHS, now - began)
         if epoch == EPOCHS:
             best = np.maximum(best, accuracy[-1] * (now * WORKERS / curves.budget <= GRID))
         start(now)

@@ -1,5 +1,6 @@
 """A study's trials as strategies see them, and the winners among them."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -45,31 +46,32 @@ class History:
         return np.array([self._place(trial) for trial in self.inside], dtype=float).reshape(-1, len(self.space))
 
     def _table(self, rows: list[Metrics]) -> np.ndarray:
-        names = self.goals.metrics
-        return np.array([[row.get(name, np.nan) for name in names] for row in rows], dtype=float).reshape(
-            -1, len(names)
-        )
+        columns = [[row.get(name, math.nan) for row in rows] for name in self.goals.metrics]
+        return np.array(columns, dtype=float).T
 
     @cached_property
+    def _estimates(self) -> tuple[np.ndarray, np.ndarray]:
+        values = self._table([t.metrics if t.state in ("completed", "stopped") else {} for t in self.inside])
+        errors = self._table([trial.errors for trial in self.inside])
+        if self.in_state("stopped").any():
+            rows = {trial.number: row for row, trial in enumerate(self.inside)}
+            for column, (name, sign) in enumerate(zip(self.goals.objectives, self.goals.signs, strict=True)):
+                for number, (loss, error) in projected_losses(self.inside, name, sign).items():
+                    values[rows[number], column], errors[rows[number], column] = sign * loss, error
+        return values, errors
+
+    @property
     def values(self) -> np.ndarray:
         """The goals' metrics in the trials `inside`, NaN where there is none: n x metrics.
 
         For a stopped trial, an objective with a curve is where that curve is expected to have ended.
         """
-        values = self._table(
-            [trial.metrics if trial.state in ("completed", "stopped") else {} for trial in self.inside]
-        )
-        if self.in_state("stopped").any():
-            for column, (name, sign) in enumerate(zip(self.goals.objectives, self.goals.signs, strict=True)):
-                projected = projected_losses(self.inside, name, sign)
-                rows = [row for row, trial in enumerate(self.inside) if trial.number in projected]
-                values[rows, column] = [sign * projected[self.inside[row].number] for row in rows]
-        return values
+        return self._estimates[0]
 
-    @cached_property
+    @property
     def errors(self) -> np.ndarray:
-        """The standard errors of `values`, NaN where none was given."""
-        return self._table([trial.errors for trial in self.inside])
+        """The standard errors of `values`, NaN where none is known."""
+        return self._estimates[1]
 
     @property
     def configurations(self) -> int:

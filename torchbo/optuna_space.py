@@ -87,7 +87,7 @@ def distributions_of(parameters: Mapping[str, Parameter], trials: Sequence[Trial
             low, high = min([parameter.low, *values]), max([parameter.high, *values])
             if isinstance(parameter, Int) and all(parameter.number(value) is not None for value in values):
                 distributions[name] = IntDistribution(
-                    low, parameter.value(parameter.axis.high), parameter.log, parameter.step
+                    parameter.low, parameter.value(parameter.axis.high), parameter.log, parameter.step
                 )
             else:
                 kind: Any = (

@@ -36,10 +36,10 @@ class Planner:
         if not count:
             return []
         tried = {trial.key for trial in history.trials} if self.first_points else set()
-        groups = list(self.definition.goals.groups) or [None]
         untried = (point for point in self.first_points if identity(sorted(point.items())) not in tried)
         if point := next(untried, None):
-            proposals = [Proposal(point, groups[0])]  # the strategy's start measures the other groups
+            # With groups, the strategy's opening measures the others.
+            proposals = [Proposal(point, next(iter(history.goals.groups), None))]
         else:
             rng = np.random.default_rng([self.seed, len(history.trials)])
             proposals = self.strategy.propose(history, count, rng)

@@ -44,7 +44,8 @@ def read_pool(frame: "pandas.DataFrame") -> Pool:
         raise ConfigError(
             f"The pool has two columns named {frame.columns[frame.columns.duplicated()][0]!r}. Rename one."
         )
-    parameters, numbers = {}, np.empty(frame.shape)
+    parameters: dict[str, Parameter] = {}
+    numbers = np.empty(frame.shape)
     for index, (name, column) in enumerate(frame.items()):
         numeric = pandas.api.types.is_numeric_dtype(column) and not pandas.api.types.is_bool_dtype(column)
         gaps = ~np.isfinite(column.to_numpy(float, na_value=np.nan)) if numeric else column.isna().to_numpy()

@@ -1,4 +1,4 @@
-"""Early stopping by asynchronous successive halving (Li et al., 2020), and what a stopped curve is worth."""
+"""Asynchronous early stopping, and what a stopped curve is worth."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, fields
@@ -6,21 +6,28 @@ from typing import Any
 
 import numpy as np
 
-from torchbo._x import X
 from torchbo.errors import ConfigError, MissingMetricError, require_known
 from torchbo.objectives import SIGNS, Goals
 from torchbo.parameters import is_number
 from torchbo.trial import Trial
 
+FEWEST_FINISHED = 3
+PROJECTION_DOUBT = 0.3  # a projection's standard error, as a share of the gain that it assumes
+
 
 @dataclass(frozen=True)
 class EarlyStopping:
-    """Trials are compared at steps `first_step` * `reduction`^k, and the best 1 in `reduction` go on."""
+    """Trials are judged at the steps `first_step` * `reduction`^k.
+
+    One stops if it trails, at that step, all of the better half of the finished trials. So the bar is what good
+    trials looked like then, and slow starters that end well lower it. Until a few have finished, the best 1 in
+    `reduction` go on, as in successive halving (Li et al., 2020).
+    """
 
     metric: str | None = None  # the objectives, unless named
     direction: str | None = None  # the first objective's, unless named
-    first_step: float = X.get("first", 1)
-    reduction: float = X.get("eta", 3)
+    first_step: float = 2  # after one epoch a network has hardly begun to learn
+    reduction: float = 2
 
     def __post_init__(self) -> None:
         if self.direction is not None:
@@ -63,24 +70,27 @@ class EarlyStopping:
             return [sign * value_at(other.curves.get(name, []), rung) for name, sign in watched.items()]
 
         # A trial that broke a constraint is no reason to stop one that may not.
-        rivals = [
-            t for t in trials if t.number != trial.number and t.state != "failed" and not goals.violated(t.metrics)
-        ]
-        field = np.array([losses(trial), *map(losses, rivals)])
-        field = field[np.isfinite(field).all(1) | (np.arange(len(field)) == 0)]
-        if len(field) < self.reduction:
-            return False
-        return not np.isfinite(field[0]).all() or _ahead_of_first(field) >= len(field) / self.reduction
+        others = (t for t in trials if t.number != trial.number and t.state != "failed")
+        rivals = [t for t in others if not goals.violated(t.metrics) and np.isfinite(losses(t)).all()]
+        finished = [t for t in rivals if t.state == "completed" and goals.objectives.keys() <= t.metrics.keys()]
+        if not np.isfinite(losses(trial)).all():
+            return True
+        if len(finished) < FEWEST_FINISHED:
+            ranks = _ranks([losses(t) for t in (trial, *rivals)])
+            return bool(len(ranks) > self.reduction and (ranks < ranks[0]).sum() >= len(ranks) / self.reduction)
+        standing = _ranks([goals.losses(t.metrics) for t in finished])
+        cut = np.sort(standing)[max(2, len(finished) // 2) - 1]
+        ranks = _ranks([losses(trial), *(losses(t) for t, rank in zip(finished, standing, strict=True) if rank <= cut)])
+        return bool(ranks[0] > ranks[1:].max())
 
 
-def _ahead_of_first(losses: np.ndarray) -> int:
-    """How many rows lie on better fronts than the first."""
-    if losses.shape[1] == 1:
-        return int((losses < losses[0]).sum())
+def _ranks(losses: list[list[float]]) -> np.ndarray:
+    """Numbers that order the rows by the front that they lie on."""
+    if len(losses[0]) == 1:
+        return np.array(losses)[:, 0]
     import moocore
 
-    ranks = moocore.pareto_rank(losses)
-    return int((ranks < ranks[0]).sum())
+    return moocore.pareto_rank(losses)
 
 
 def parse_early_stopping(given: Any) -> EarlyStopping | None:
@@ -98,8 +108,8 @@ def value_at(curve: Sequence[Sequence[float]], step: float) -> float:
     return next((value for at, value in curve if at >= step), np.nan)
 
 
-def projected_losses(trials: Sequence[Trial], name: str, sign: float) -> dict[int, float]:
-    """Trial number -> where each stopped trial's loss would have ended.
+def projected_losses(trials: Sequence[Trial], name: str, sign: float) -> dict[int, tuple[float, float]]:
+    """Trial number -> where each stopped trial's loss would have ended, and the standard error of that.
 
     A stopped trial gains what the trials that went on from the same step gained, in the median. Since it was
     stopped for trailing them, it is never put ahead of the best finished one.
@@ -115,11 +125,8 @@ def projected_losses(trials: Sequence[Trial], name: str, sign: float) -> dict[in
             (sign * value_at(t.curves.get(name, []), step), finals[t.number]) for t in trials if t.number in finals
         ]
         then, end = np.array([pair for pair in pairs if np.isfinite(pair[0])]).reshape(-1, 2).T
+        gain = float(np.median(then - end)) if len(then) else 0.0
         for trial in stopped[step]:
-            last = sign * trial.curves[name][-1][1]
-            gain = np.median(then - end) if len(then) and X.get("shift", 1) else 0.0
-            if X.get("shift") == 2 and len(then) > 1:
-                near = np.argsort(-then)[: max(3, len(then) // 2)]
-                gain = np.median(then[near] - end[near])
-            projected[trial.number] = finals[trial.number] = max(last - gain, best)
+            finals[trial.number] = max(sign * trial.curves[name][-1][1] - gain, best)
+            projected[trial.number] = finals[trial.number], PROJECTION_DOUBT * abs(gain)
     return projected

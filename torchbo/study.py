@@ -220,7 +220,7 @@ class Study:
         """Other metrics may come and go between two readings of a sheet, and 64 may come back as 64.0."""
         space = self.space.parameters
         numbers = {name: space[name].number(value) if name in space else value for name, value in params.items()}
-        numbers = {name: float(number) if is_number(number) else number for name, number in numbers.items()}
+        numbers = {name: float(value) if isinstance(value, int) else value for name, value in numbers.items()}
         return identity([sorted(numbers.items()), [metrics.get(name) for name in self.goals.metrics]])
 
     def record(self, trial: Trial) -> None:

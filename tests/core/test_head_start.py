@@ -94,9 +94,20 @@ def race(study, results):
 
 def test_a_stopped_trial_is_never_best():
     study = tb.Study(LINE, early_stopping={"first_step": 1, "reduction": 3})
-    assert race(study, [1, 2, 3, 0.5, math.nan]) == [False, False, True, False, True]
-    assert [study.tell(*told).state for told in ((0, 0.7), (2, -9.0), (4, None))] == ["completed", "stopped", "failed"]
+    assert race(study, [1, 2, 1.5, 3, math.nan]) == [False, False, False, True, True]
+    assert [study.tell(*told).state for told in ((0, 0.7), (3, -9.0), (4, None))] == ["completed", "stopped", "failed"]
     assert study.best.number == 0
+
+
+def test_a_slow_starter_that_ended_well_lowers_the_bar():
+    study = tb.Study(LINE, early_stopping={"first_step": 1})
+    for trial, (first, last) in zip(study.ask(4), [(9, 0.1), (3, 0.2), (2, 1), (1, 0.9)], strict=True):
+        study.report(trial, 1, first)
+        study.report(trial, 5, last)
+        study.tell(trial, last)
+    assert race(study, [8, 10]) == [False, True]
+    study.tell(5, None)
+    assert study.history.values[5, 0] == pytest.approx(10 - np.median([8.9, 2.8, 1, 0.1]))
 
 
 def test_with_several_objectives_only_dominated_trials_stop():

@@ -10,12 +10,13 @@ import pytest
 
 PACKAGE = Path(__file__).parents[2] / "torchbo"
 ROWS = [
-    "errors limits parameters expressions pool space coding trial objectives stopping history hunches progress table devices",
+    "errors limits parameters expressions pool space coding trial objectives stopping history hunches progress"
+    " table devices",
     "surrogates pareto sheets",
     "acquisition",
     "strategies store ledger trial_folder definition planning head_start",
     "study loop lightning",
-    "sweep reports optuna",
+    "sweep reports optuna optuna_space",
     "cli __main__ __init__",
 ]
 ROW_OF = {name: row for row, names in enumerate(ROWS) for name in names.split()}

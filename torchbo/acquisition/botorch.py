@@ -21,11 +21,11 @@ class TorchboAcquisition(AcquisitionFunction):
         self.set_X_pending(None)
 
     def set_X_pending(self, X_pending: Tensor | None = None) -> None:
-        self.X_pending = X_pending
+        self.X_pending = X_pending  # type: ignore[assignment]
         self._score = build_acquisition(self._name, self._belief, np.random.default_rng(self._seed))
         if X_pending is not None:
             self._score.add(snap_discrete(self._belief.coding, X_pending.detach()))
 
-    @t_batch_mode_transform(expected_q=1)
+    @t_batch_mode_transform(expected_q=1)  # type: ignore[arg-type]
     def forward(self, X: Tensor) -> Tensor:
         return self._score(snap_discrete(self._belief.coding, X.reshape(-1, X.shape[-1]))).view(X.shape[:-2])

@@ -94,6 +94,7 @@ class _Results(NamedTuple):
     numbers: np.ndarray  # n x d
     losses: np.ndarray  # n x b
     errors: np.ndarray  # n x b
+    stopped: np.ndarray  # n
 
     def take(self, rows: np.ndarray) -> "_Results":
         return _Results(*(field[rows] for field in self))
@@ -114,7 +115,7 @@ def fit_belief(history: History, device: str, exact: bool = False) -> Belief:
     if failed.any():
         limits.append((len(signs), 1.0, 0.5))
         values, errors, signs = np.c_[values, failed], np.c_[errors, np.zeros(len(failed))], [*signs, 1.0]
-    results = _Results(history.numbers, values * signs, errors).take(usable)
+    results = _Results(history.numbers, values * signs, errors, history.in_state("stopped")).take(usable)
 
     features = Features(coding := torch_coding(history.space, device))
     warp, points, data = _prepare(results, features)
@@ -134,7 +135,10 @@ def fit_belief(history: History, device: str, exact: bool = False) -> Belief:
 
 def _prepare(results: _Results, features: Features) -> tuple[Warp, Tensor, Data]:
     coding, losses, observed = features.coding, results.losses.T, np.isfinite(results.losses.T)
-    constants = [warp_constants(row[seen]) for row, seen in zip(losses, observed, strict=True)]
+    # Stopped trials are many and poor. Scaled to them, the warp would lose the detail among the finished ones.
+    finished = observed & ~results.stopped
+    scales = np.where(finished.sum(1, keepdims=True) >= 3, finished, observed)
+    constants = [warp_constants(row[chosen]) for row, chosen in zip(losses, scales, strict=True)]
     warp = Warp(*coding.array(np.array(constants).T[..., None]))
     targets, seen = warp(coding.array(losses)).nan_to_num(0.0), coding.array(observed)
     known = (coding.array(np.nan_to_num(results.errors.T)) / warp.stretch(targets)).square() + (1 - seen)
@@ -164,8 +168,8 @@ def _hyperparameters(results: _Results, data: Data, features: Features, memo: di
 
 def _representatives(data: Data, m: int, limits: Limits) -> Tensor:
     """Half are the results on the best feasible fronts, where proposals need detail. The rest are drawn at random."""
-    losses = data.targets[:m].masked_fill(data.observed[:m] == 0, 1e6) + 1e3 * ~limits.met(data.targets[..., None]).T
-    losses, shuffled = losses.T.cpu().numpy(), np.random.default_rng(0).permutation(losses.shape[1])
+    worse = data.targets[:m].masked_fill(data.observed[:m] == 0, 1e6) + 1e3 * ~limits.met(data.targets[..., None]).T
+    losses, shuffled = worse.T.cpu().numpy(), np.random.default_rng(0).permutation(worse.shape[1])
     ranks = losses[:, 0] if m == 1 else moocore.pareto_rank(losses)
     best = shuffled[ranks[shuffled].argsort(kind="stable")[: SPARSE_POINTS // 2]]
     rest = shuffled[~np.isin(shuffled, best)][: SPARSE_POINTS // 2]

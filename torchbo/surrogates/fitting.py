@@ -52,8 +52,8 @@ class Data(NamedTuple):
     complete: bool  # all observed, which saves masking
 
     def take(self, rows: Tensor | slice) -> "Data":
-        by_box = (field[:, rows] for field in (self.targets, self.observed, self.known_noise))
-        return Data(self.features[rows], self.owner, self.effects[rows], *by_box, self.complete)  # type: ignore[call-arg]
+        targets, observed, known = (field[:, rows] for field in (self.targets, self.observed, self.known_noise))
+        return Data(self.features[rows], self.owner, self.effects[rows], targets, observed, known, self.complete)
 
 
 class Factored(NamedTuple):

@@ -1,7 +1,7 @@
 """The posterior of a batch of GPs, from a cached factor."""
 
 from dataclasses import dataclass, replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
@@ -83,7 +83,8 @@ class GP:
         return torch.baddbmm(prior, first.whitened, second.whitened.mT, alpha=-1)
 
     def select(self, boxes: list[int]) -> "GP":
-        return replace(self, **{name: value[boxes] for name, value in vars(self).items() if torch.is_tensor(value)})
+        rows: dict[str, Any] = {name: value[boxes] for name, value in vars(self).items() if torch.is_tensor(value)}
+        return replace(self, **rows)
 
 
 def condition(features: Features, data: Data, hyperparameters: Tensor) -> GP:

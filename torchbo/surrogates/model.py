@@ -69,11 +69,11 @@ class Surrogate:
         return (losses * self.belief.signs[boxes]).T.reshape(outputs.shape)
 
 
-class OneMetric(SingleTaskGP, Surrogate):
+class OneMetric(SingleTaskGP, Surrogate):  # type: ignore[misc]
     pass
 
 
-class SeveralMetrics(ModelListGP, Surrogate):
+class SeveralMetrics(ModelListGP, Surrogate):  # type: ignore[misc]
     pass
 
 
