@@ -7,9 +7,10 @@ import sys
 import numpy as np
 import pandas
 import pytest
+from sklearn.gaussian_process import GaussianProcessRegressor
 
 import torchbo as tb
-from torchbo.strategies import STRATEGIES
+from torchbo.strategies import STRATEGIES, stored_strategy
 
 SEVERAL_OBJECTIVES = ("moead", "epal")
 # With wide intervals and no tolerance, epal goes on for as long as the others do.
@@ -221,6 +222,13 @@ def test_a_refusal_names_a_strategy_that_works(name, arguments, works):
 def test_bad_settings_are_refused(strategy, message):
     with pytest.raises(tb.ConfigError, match=message):
         make(strategy["name"], strategy=strategy)
+
+
+def test_settings_are_stored_without_live_objects(tmp_path):
+    epal = {"name": "epal", "n_designs": np.int64(50), "regressor": GaussianProcessRegressor()}
+    make("adaptive", strategy={"name": "adaptive", "arms": ("es", epal)}, storage=tmp_path / "study.db")
+    assert stored_strategy({"arms": ("es", epal)}) == {"arms": ["es", {"name": "epal", "n_designs": 50}]}
+    assert len(run(tb.Study.load(tmp_path / "study.db"), 4)) == 12
 
 
 def test_no_strategy_loads_torch_or_optuna_before_it_proposes():

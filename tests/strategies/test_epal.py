@@ -166,6 +166,19 @@ def test_screening_a_large_pool_leaves_the_labels(device, monkeypatch):
     assert ((whole.cost_low - screened.cost_low).abs() > 1e-9).mean() > 0.5
 
 
+def test_threads_change_no_prediction(monkeypatch):
+    study = make()
+    study.extend((row, truth(**row)) for row in POOL[:20].to_dict("records"))
+    alone = study.classify()
+    monkeypatch.setattr(epal_step, "DESIGNS_PER_TASK", 64)
+    threads = torch.get_num_threads()
+    torch.set_num_threads(2)
+    try:
+        pandas.testing.assert_frame_equal(study.classify(), alone)
+    finally:
+        torch.set_num_threads(threads)
+
+
 def test_equal_rows_are_one_design():
     pool = pandas.concat([POOL[:30], POOL[:30]]).assign(label="a")
     frame = finish(study := make(pool=pool), lambda x, y, label: truth(x, y))
@@ -242,5 +255,5 @@ def test_the_coregional_posterior_and_its_shrinking_match_dense_algebra():
 
 def test_the_dropout_example_finds_most_of_the_front():
     example = runpy.run_path(str(Path(__file__).parents[2] / "examples/pool/dropout_network.py"))
-    study = make({"regressor": example["DropoutNetwork"](epochs=60)})
+    study = make({"regressor": example["DropoutNetwork"](epochs=60, draws=8)})
     assert volume_share(finish(study, q=20)) > 0.95 and len(study.trials) < len(POOL) / 2

@@ -86,14 +86,14 @@ def test_directions_cover_the_simplex(m, most, size):
 
 def test_on_a_linear_front_each_subproblem_holds_the_point_in_its_direction():
     directions, rng = simplex_lattice(2, 9), np.random.default_rng(0)
-    population = Population(directions, 1, Goals(direction=TWO))
+    population = Population(directions, 1, Goals(direction=TWO), 4)
     for number, share in enumerate([0, 1, *rng.random(2000)]):
         population.learn(outcome(number, [1000 * share + 5, 1 - share], [share]))
     assert population.points[:, 0] == pytest.approx(directions[:, 0], abs=0.01)
 
 
 def test_one_result_replaces_at_most_two_others():
-    population = Population(simplex_lattice(2, 9), 1, Goals(direction=TWO))
+    population = Population(simplex_lattice(2, 9), 1, Goals(direction=TWO), 4)
     for number in range(9):
         population.learn(outcome(number, [10 + number, 20 - number]))
     population.learn(outcome(9, [0, 0]))

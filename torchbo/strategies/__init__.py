@@ -2,11 +2,13 @@
 
 import inspect
 import pkgutil
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from numbers import Real
 from typing import Any
 
 from torchbo.errors import ConfigError, require_known
 from torchbo.objectives import Goals
+from torchbo.parameters import plain
 from torchbo.space import Space
 from torchbo.strategies.base import Options, Strategy
 
@@ -37,8 +39,11 @@ def create_strategy(given: str | Mapping[str, Any], space: Space, goals: Goals, 
     return kind(space, goals, options, **settings)
 
 
-def stored_strategy(given: str | Mapping[str, Any]) -> str | dict[str, Any]:
-    """Without settings that are live objects, such as a regressor."""
-    if isinstance(given, str):
-        return given
-    return {key: value for key, value in given.items() if isinstance(value, str | int | float | list | tuple | dict)}
+def stored_strategy(given: Any) -> Any:
+    """Without settings that are live objects, such as a regressor, at any depth."""
+    if isinstance(given, Mapping):
+        storable = str | Real | Sequence | Mapping
+        return {key: stored_strategy(value) for key, value in given.items() if isinstance(value, storable)}
+    if isinstance(given, Sequence) and not isinstance(given, str):
+        return [stored_strategy(item) for item in given]
+    return plain(given)

@@ -23,11 +23,12 @@ if TYPE_CHECKING:
     import pandas
 
     from torchbo.strategies.epal_designs import Designs
+    from torchbo.strategies.epal_step import Step
 
 STARTUP = 15
 EPSILON = 0.02
 N_DESIGNS = 4096
-DESIGNS_PER_RESULT = 100  # predicting this many designs weighs as much as one result, in choosing threads and device
+DESIGNS_PER_RESULT = 100  # predicting this many designs weighs as much as one result, in choosing the device
 
 
 class EpsilonPal:
@@ -65,8 +66,6 @@ class EpsilonPal:
         self._designs: dict[str, Designs] = {}
 
     def propose(self, history: History, q: int, rng: np.random.Generator) -> list[Proposal]:
-        from torchbo.strategies.epal_step import Step
-
         groups = history.goals.groups
         startup = STARTUP if self._options.n_startup is None else self._options.n_startup
         # Failures do not count: a model of two or three results would think that it had seen everything.
@@ -75,26 +74,34 @@ class EpsilonPal:
             proposals = self._sobol.propose(history, q, rng)
             if proposals or not history.can_be_modelled:
                 return proposals
-        with threads_for(self._size(history)):
-            return Step(self._designs_for(history), history, self.settings).batch(q, rng)
+        step = self._step(history)
+        with threads_for(len(history.inside)):
+            return step.batch(q, rng)
 
     def classify(self, history: History) -> "pandas.DataFrame":
         """The designs with their `label`, and each objective's interval as `NAME_low` and `NAME_high`."""
         from torchbo.strategies.epal_rules import LABELS
-        from torchbo.strategies.epal_step import Step
 
         designs, goals = self._designs_for(history), history.goals
         frame, rows = designs.to_dataframe(history)
         labels, ends = np.zeros(len(rows), int), np.full((2, len(rows), len(goals.objectives)), np.nan)
         if history.can_be_modelled:
-            with threads_for(self._size(history)):
-                step = Step(designs, history, self.settings)
+            step = self._step(history)
             labels = step.labels.cpu().numpy()[rows]
             ends = np.sort([end.cpu().numpy()[rows] * goals.signs for end in (step.best, step.worst)], axis=0)
         added = {"label": np.array(LABELS, dtype=object)[labels]}
         for name, low, high in zip(goals.objectives, ends[0].T, ends[1].T, strict=True):
             added |= {f"{name}_low": low, f"{name}_high": high}
         return frame.rename(columns={name: f"params.{name}" for name in added}).assign(**added)
+
+    def _step(self, history: History) -> "Step":
+        import torch
+
+        from torchbo.strategies.epal_step import Step
+
+        workers = torch.get_num_threads()
+        with threads_for(len(history.inside)):
+            return Step(self._designs_for(history), history, self.settings, workers)
 
     def _size(self, history: History) -> int:
         designs = len(self._space.pool.numbers) if self._space.pool else self._n_designs

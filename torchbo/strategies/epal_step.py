@@ -4,11 +4,13 @@ Shapes: c designs, b boxes of the belief, m objectives, g groups of metrics (one
 """
 
 import math
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import torch
 from torch import Tensor
 
+from torchbo.devices import threads_for
 from torchbo.history import History
 from torchbo.strategies.base import Proposal
 from torchbo.strategies.decoupled import group_costs
@@ -23,14 +25,15 @@ MOST_REQUESTS = 2  # for the same metrics of a design: a trial that leaves some 
 SCREENED_DESIGNS = 20_000  # from this many, a smaller model looks first
 SCREENING_RESULTS = 40  # the fewest that it has
 SCREENING_MARGIN = 2.5  # deviations by which the later results may move a mean
+DESIGNS_PER_TASK = 4096
 SHORTLIST = 1024  # a batch is chosen from this many of the widest designs, and as many of the others
 
 
 class Step:
-    def __init__(self, designs: Designs, history: History, settings: Settings) -> None:
+    def __init__(self, designs: Designs, history: History, settings: Settings, workers: int) -> None:
         self._history, self._coding = history, designs.coding
         self._points, self._rows = designs.including(history)
-        belief = fit_belief(history, designs.device)
+        belief, self._workers = fit_belief(history, designs.device), workers
         self._forecast = _forecast(belief, settings)
         self._belief, results = belief, int(np.isfinite(history.values).any(1).sum())
         reach = math.sqrt(beta(belief.m, len(self._points), results, settings.delta, settings.beta_scale))
@@ -56,14 +59,27 @@ class Step:
             or len(self._belief.points) < 2 * first
             or type(forecast) is not IndependentGPs
         ):
-            return *forecast.predict(points), torch.zeros_like(points[:, 0], dtype=torch.bool)
-        mean, variance = IndependentGPs(self._belief.gp, first).predict(points)
+            return *self._spread(forecast, points), torch.zeros_like(points[:, 0], dtype=torch.bool)
+        mean, variance = self._spread(IndependentGPs(self._belief.gp, first), points)
         _, feasible, excluded = self._draw_boxes(mean, variance, math.hypot(reach, SCREENING_MARGIN))
         start = torch.where(excluded, DISCARDED, UNCLASSIFIED)
         out = classify(self.best, self.worst, mean.new_zeros(()), start, feasible) == DISCARDED
         out[self._rows] = False
-        mean[:, ~out], variance[:, ~out] = forecast.predict(points[~out])
+        mean[:, ~out], variance[:, ~out] = self._spread(forecast, points[~out])
         return mean, variance, out
+
+    def _spread(self, forecast: Forecast, points: Tensor) -> tuple[Tensor, Tensor]:
+        """Predictions, shared among threads. Torch's own meet after every operation, and so stall on a busy core."""
+        if (
+            self._workers == 1
+            or len(points) < 2 * DESIGNS_PER_TASK
+            or points.is_cuda
+            or isinstance(forecast, Regressors)
+        ):
+            return forecast.predict(points)
+        with threads_for(0), ThreadPoolExecutor(self._workers) as pool:
+            means, variances = zip(*pool.map(forecast.predict, points.split(DESIGNS_PER_TASK)), strict=True)
+        return torch.cat(means, 1), torch.cat(variances, 1)
 
     def _draw_boxes(self, mean: Tensor, variance: Tensor, reach: float) -> tuple[Tensor, Tensor, Tensor]:
         """Sets the corners `best` and `worst`. Returns the central losses, m x c, and what `_feasibility` does."""

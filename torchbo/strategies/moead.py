@@ -35,8 +35,8 @@ def simplex_lattice(m: int, most: int) -> np.ndarray:
 
 
 class Population:
-    def __init__(self, directions: np.ndarray, d: int, goals: Goals) -> None:
-        size, m = directions.shape
+    def __init__(self, directions: np.ndarray, d: int, goals: Goals, neighbours: int) -> None:
+        (size, m), self._neighbours = directions.shape, neighbours
         # With these weights, a subproblem's optimum lies along its direction from the ideal point.
         self._weights = 1 / directions.clip(min=1e-3)
         self._rays = directions / np.linalg.norm(directions, axis=1, keepdims=True)
@@ -61,7 +61,9 @@ class Population:
         else:
             held = np.where(members[:, None], self.losses - self._ideal, 0) / extent
             better = (violation < violations) | ((violation == 0) & (self._scalar(new) <= self._scalar(held)))
-            rows = nearest_first[better[nearest_first]][:MOST_REPLACED]
+            # Far subproblems keep their own, or a part of the front that lags at first would be lost.
+            near = nearest_first[: self._neighbours] if members.all() else nearest_first
+            rows = near[better[near]][:MOST_REPLACED]
         self.points[rows], self.losses[rows], self._excess[rows] = outcome.point, outcome.losses, outcome.excess
         self.filled[rows] = True
 
@@ -91,7 +93,7 @@ class Moead:
         directions = simplex_lattice(m, population)
         gaps = np.linalg.norm(directions[:, None] - directions, axis=-1)
         self._neighbours = gaps.argsort(1, kind="stable")[:, : require_count("neighbours", neighbours, 2)]
-        self._journal = Journal(space, goals, partial(Population, directions, len(space), goals))
+        self._journal = Journal(space, goals, partial(Population, directions, len(space), goals, neighbours))
         self._sobol = Sobol(space, goals, options)
         self._n_startup = len(directions) if options.n_startup is None else options.n_startup
 

@@ -21,9 +21,7 @@ MOST_RESULTS = 2000  # a fit is cubic in them
 class WalshSampler:
     def __init__(self, space: Space, order: int, device: str) -> None:
         self._coding, self._basis, self._order = torch_coding(space, device), Basis(space, order, device), order
-        self._fits: dict[
-            int, tuple[Tensor, Tensor, Relevance]
-        ] = {}  # by order: the last one, and what it was fitted to
+        self._fits: dict[int, tuple[Tensor, Tensor, Relevance]] = {}  # each order's last fit, after its data
 
     def propose(self, history: History, q: int, rng: np.random.Generator) -> list[Params]:
         coding = self._coding
@@ -31,13 +29,12 @@ class WalshSampler:
         levels, taken = self._levels(points), coding.keys(points)
         losses = history.values[:, 0] * history.goals.signs[0]
         objective, spread = self._posterior(levels, losses, self._order)
-        rows, penalty = objective.relevance.rows, 0.0 * objective.relevance.variances
+        rows, penalty = objective.relevance.rows, torch.zeros_like(objective.relevance.variances)
         if (failed := history.in_state("failed")).any():
             # A failure costs as much as the worst result. Both models list all first-order terms first.
             failure, unit = self._posterior(levels, np.where(history.in_state("running"), np.nan, failed), 1)
-            penalty[: len(failure.relevance.rows)] = (
-                failure.mean * unit * (np.ptp(losses[np.isfinite(losses)]) / spread)
-            )
+            cost = np.ptp(losses[np.isfinite(losses)]) / spread
+            penalty[: len(failure.relevance.rows)] = failure.mean * unit * cost
         leaders = levels[np.argsort(losses, kind="stable")[: CHAINS // 4].tolist()]
         leaders = leaders[coding.legal(self._points(leaders))]
         batch = []
@@ -79,9 +76,9 @@ class WalshSampler:
     ) -> Tensor:
         """The lowest untried point among the local optima and the neighbours of the best: 1 x d, or 0 x d."""
         coding, basis, space = self._coding, self._basis, self._coding.space
-        permitted = self._permitted if space.rules or space.conditions else None
+        permitted = self._permitted if space.rules else None
         optima = iterated_local_search(Chains(basis, rows, weights, starts), len(space) + 10, rng, permitted)
-        points = self._points(optima)
+        points = self._points(optima)  # resets the parameters that do not exist there, so the points are scored again
         best = (basis.values(self._levels(points), rows) @ weights).argmin()[None]
         if not coding.allowed(points[best], taken) and rng.random() < EXPLORATION:
             return points[:0]
