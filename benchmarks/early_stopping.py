@@ -111,7 +111,7 @@ def main() -> None:
     parser.add_argument("tables", type=Path)
     parser.add_argument("--instances", nargs="+", default=["167152", "167168", "189906", "168910", "126025", "168331"])
     parser.add_argument("--players", nargs="+", default=list(PLAYERS), choices=PLAYERS)
-    parser.add_argument("--seeds", type=int, default=3)
+    parser.add_argument("--seeds", type=int, default=2)
     parser.add_argument("--our-share", type=float, default=0.5, help="of the budget, after which torchbo's runs end")
     args = parser.parse_args()
     tasks, means = [Curves(args.tables, instance) for instance in args.instances], {}

@@ -28,7 +28,7 @@ hydra:
     front: {_target_: picture.DrawFront}
   sweeper:
     objectives: {error: minimize, time_us: minimize}
-    constraints: ["area_mm2 <= 0.15", "power_mw <= 20"]
+    constraints: ["area_mm2 <= 0.08", "power_mw <= 10"]
     thresholds: {error: 0.2}
     n_trials: 60
     n_jobs: 2

@@ -12,6 +12,7 @@ import torchbo as tb
 class DrawFront(Callback):
     def on_multirun_end(self, config: DictConfig, **kwargs: Any) -> None:
         from matplotlib.figure import Figure
+        from matplotlib.ticker import LogLocator
 
         folder, sweeper = Path(config.hydra.sweep.dir), config.hydra.sweeper
         study = tb.Study.load(sweeper.storage or folder, sweeper.study_name)
@@ -28,6 +29,10 @@ class DrawFront(Callback):
         draw(study.predicted_front(), ".", "the model's front", color="tab:orange")
         draw(study.pareto_front, "o-", "observed front", color="tab:blue", drawstyle="steps-pre")
         axes.set(xscale="log", yscale="log", xlabel="time per prediction, µs (analytical model)", ylabel="error, %")
+        for axis in (axes.xaxis, axes.yaxis):
+            axis.set_major_locator(LogLocator(subs=(1, 2, 5)))
+            axis.set_major_formatter("{x:g}")
+            axis.set_minor_formatter("")
         axes.set_title(" and ".join(map(str, study.goals.constraints)))
         axes.legend()
         figure.savefig(folder / "front.png", dpi=110)

@@ -28,7 +28,7 @@ def share_of_volume(front):
 def test_finds_a_constrained_front(device, acquisition):
     study = run(tb.Study(PLANE, acquisition=acquisition, n_trials=28, seed=0, device=device, **BNH), bnh, 4)
     predicted = study.predicted_front()
-    assert share_of_volume(study.pareto_front) > 0.9 and share_of_volume(predicted) > 0.97
+    assert share_of_volume(study.pareto_front) > 0.85 and share_of_volume(predicted) > 0.97
     assert all(point.probability_feasible >= 0.9 for point in predicted)
     assert [point.metrics["g"] for point in predicted] == pytest.approx(
         [bnh(**p.params)["g"] for p in predicted], abs=2

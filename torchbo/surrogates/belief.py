@@ -124,13 +124,19 @@ def fit_belief(history: History, device: str, exact: bool = False) -> Belief:
     sides = coding.array([side * signs[box] for box, side, _ in limits])
     bounds = warp.select(boxes)(coding.array([bound * signs[box] for box, _, bound in limits])[:, None])
     limited = Limits(boxes, sides[:, None, None], bounds[..., None])
-    if exact or len(points) <= most_exact_results(device, len(signs)):
-        gp = condition(features, data, hyperparameters)
-    else:
-        rows = _representatives(data, m, limited)
-        gp, points, data = condition_sparsely(features, data, rows, hyperparameters), points[rows], data.take(rows)
+    sparse = not exact and len(points) > most_exact_results(device, len(signs))
+    rows = _representatives(data, m, limited) if sparse else slice(None)
+
+    def posterior(data: Data) -> GP:
+        if sparse:
+            return condition_sparsely(features, data, rows, hyperparameters)
+        return condition(features, data, hyperparameters)
+
+    gp = posterior(data)
+    if failed.any():
+        gp = posterior(_without_hope_at_failures(data, gp, points, m))
     thresholds = coding.array([goals.thresholds.get(name, np.nan) * sign_of[name] for name in goals.objectives])
-    return Belief(gp, warp, coding.array(signs)[:, None], m, limited, thresholds, points, data)
+    return Belief(gp, warp, coding.array(signs)[:, None], m, limited, thresholds, points[rows], data.take(rows))
 
 
 def _prepare(results: _Results, features: Features) -> tuple[Warp, Tensor, Data]:
@@ -164,6 +170,20 @@ def _hyperparameters(results: _Results, data: Data, features: Features, memo: di
         memo["hyperparameters"] = fit_hyperparameters(_prepare(sample, features)[2], prior)
         memo["fitted to"] = key
     return memo["hyperparameters"]
+
+
+def _without_hope_at_failures(data: Data, gp: GP, points: Tensor, m: int) -> Data:
+    """Gives failed trials a pessimistic guess for each objective.
+
+    Left unmeasured, a region that crashes stays so uncertain that it draws the search back. The guess is one
+    deviation worse than the prediction, so a stray failure among good results changes almost nothing.
+    """
+    failed = (data.observed[:-1].sum(0) == 0).nonzero()[:, 0]
+    at = gp.locate(points[failed])
+    targets, observed, known = data.targets.clone(), data.observed.clone(), data.known_noise.clone()
+    targets[:m, failed] = (at.mean + at.variance.sqrt())[:m]
+    observed[:m, failed], known[:m, failed] = 1.0, 0.0
+    return data._replace(targets=targets, observed=observed, known_noise=known)
 
 
 def _representatives(data: Data, m: int, limits: Limits) -> Tensor:

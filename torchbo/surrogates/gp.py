@@ -98,7 +98,7 @@ def condition(features: Features, data: Data, hyperparameters: Tensor) -> GP:
     return _assemble(features, data, hyperparameters, root, *best_constant(data, root))
 
 
-def condition_sparsely(features: Features, data: Data, rows: Tensor, hyperparameters: Tensor) -> GP:
+def condition_sparsely(features: Features, data: Data, rows: Tensor | slice, hyperparameters: Tensor) -> GP:
     """The FITC approximation (Snelson and Ghahramani, 2006), with the results in `rows` as its inducing points.
 
     Its cost is linear in the results. The posterior has the exact one's form, so the same code serves both.
