@@ -1,6 +1,10 @@
 """How busy 4 slots are, until the last trial starts, when trials sleep for log-normal times.
 
     python benchmarks/sweep_slots.py [--median SECONDS] [--peer-python PYTHON]
+    python benchmarks/sweep_slots.py --large
+
+`--large` has 64 slots, trials that sleep for 30 seconds, and 2,000 results behind the sweep. It counts from when every
+slot has started its first trial.
 
 A slot counts as busy only while the task function itself runs, so all of Hydra's and the sweeper's work counts
 against it. PYTHON has hydra-optuna-sweeper and hydra-joblib-launcher, whose old Optuna needs its own environment.
@@ -14,6 +18,7 @@ import tempfile
 from pathlib import Path
 
 SLOTS, TRIALS = 4, 100
+LARGE_SLOTS, LARGE_TRIALS, LARGE_SECONDS, LARGE_RESULTS = 64, 320, 30.0, 2000
 APP = """
 import time
 import hydra
@@ -31,20 +36,36 @@ if __name__ == "__main__":
     main()
 """
 SWEEP = ["+a=interval(0,1)", "+b=interval(0,1)", "+n=range(1,7)"]
-SWEEP += [f"hydra.sweeper.n_trials={TRIALS}", f"hydra.sweeper.n_jobs={SLOTS}"]
 
 
-def measure(name: str, python: str, overrides: list[str], lengths: list[float]) -> None:
+def measure(name: str, python: str, overrides: list[str], lengths: list[float], large: bool = False) -> None:
+    slots, trials = (LARGE_SLOTS, LARGE_TRIALS) if large else (SLOTS, TRIALS)
+    overrides = [*overrides, f"hydra.sweeper.n_trials={trials}", f"hydra.sweeper.n_jobs={slots}"]
     with tempfile.TemporaryDirectory() as home:
         Path(home, "app.py").write_text(APP.format(lengths=lengths))
+        if large:
+            Path(home, "earlier.csv").write_text(earlier_results())
+            overrides.append("hydra.sweeper.start_from=earlier.csv")
         subprocess.run([python, "app.py", "-m", *overrides, *SWEEP], cwd=home, check=True, stdout=subprocess.DEVNULL)
         spans = [[float(time) for time in line.split()] for line in Path(home, "spans").read_text().splitlines()]
-    assert len(spans) == TRIALS
-    first, last = min(began for began, _ in spans), max(began for began, _ in spans)
-    busy = sum(min(ended, last) - began for began, ended in spans)
-    idle = (SLOTS * (last - first) - busy) / (TRIALS - SLOTS)
-    total = max(ended for _, ended in spans) - first
-    print(f"{name:<16} {busy / SLOTS / (last - first):6.1%} busy, {idle:.2f} s idle per trial, {total:.0f} s in all")
+    assert len(spans) == trials
+    starts = sorted(began for began, _ in spans)
+    first, last = starts[slots - 1 if large else 0], starts[-1]
+    busy = sum(max(0, min(ended, last) - max(began, first)) for began, ended in spans)
+    idle = (slots * (last - first) - busy) / (trials - slots)
+    total = max(ended for _, ended in spans) - starts[0]
+    print(f"{name:<16} {busy / slots / (last - first):6.1%} busy, {idle:.2f} s idle per trial, {total:.0f} s in all")
+    if large:
+        whole = sum(min(ended, last) - began for began, ended in spans) / slots / (last - starts[0])
+        print(f"Filling the slots took {first - starts[0]:.1f} s. With that time counted, {whole:.1%} busy.")
+
+
+def earlier_results() -> str:
+    rng = random.Random(0)
+    points = [(rng.random(), rng.random(), rng.randrange(1, 7)) for _ in range(LARGE_RESULTS)]
+    return "a,b,n,value\n" + "".join(
+        f"{a},{b},{n},{(a - 0.3) ** 2 + (b - 0.6) ** 2 + 0.01 * n}\n" for a, b, n in points
+    )
 
 
 def main() -> None:
@@ -52,12 +73,15 @@ def main() -> None:
     parser.add_argument("--median", type=float, default=3.0, help="median length of a trial, in seconds")
     parser.add_argument("--strategy", default="gp")
     parser.add_argument("--peer-python", type=Path)
+    parser.add_argument("--large", action="store_true")
     options = parser.parse_args()
     rng = random.Random(0)
     lengths = [options.median * rng.lognormvariate(0, 1) for _ in range(TRIALS)]
     ours = ["hydra/sweeper=torchbo", f"hydra.sweeper.strategy={options.strategy}"]
-    measure(f"torchbo ({options.strategy})", sys.executable, ours, lengths)
-    if options.peer_python:
+    if options.large:
+        lengths = [LARGE_SECONDS] * (LARGE_RESULTS + LARGE_TRIALS)  # By trial number, and earlier results have one.
+    measure(f"torchbo ({options.strategy})", sys.executable, ours, lengths, options.large)
+    if options.peer_python and not options.large:
         peer = ["hydra/sweeper=optuna", "hydra/launcher=joblib", f"hydra.launcher.n_jobs={SLOTS}"]
         measure("Optuna + joblib", str(options.peer_python.absolute()), peer, lengths)
 

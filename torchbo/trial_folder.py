@@ -5,9 +5,11 @@ the sweeper.
 """
 
 import json
+import math
 import os
 import tempfile
 import time
+from contextlib import suppress
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
@@ -16,6 +18,12 @@ ENVIRONMENT_VARIABLE = "TORCHBO_TRIAL"
 
 # Claimed for each record when a trial begins, so that a disk that fills up during training cannot cost its result.
 _RESERVED_BYTES = 32 * 1024
+# A step is recorded once it is this many times the last: every one of the first 50, and 550 of a million.
+_STEP_GROWTH = 1.02
+_VERDICT_SECONDS = 5.0  # A trial waits no longer for a sweeper that is busy or gone.
+
+# A step and its metrics, by name or in order. None says that the task began again, as after a requeue.
+Entry = tuple[float, dict[str, float] | list[float]] | None
 
 
 @dataclass(frozen=True)
@@ -60,11 +68,11 @@ class TrialFolder:
 
     # The sweeper's side.
 
-    def create(self, number: int, overrides: list[str]) -> None:
+    def create(self, number: int, overrides: list[str], rungs: list[float]) -> None:
         """Raises FileExistsError if the folder is taken: an old checkpoint or result must not reach a new trial."""
         self.path.mkdir(parents=True)
         self._file("order.json").parent.mkdir()
-        self._file("order.json").write_text(json.dumps({"number": number, "overrides": overrides}))
+        self._file("order.json").write_text(json.dumps({"number": number, "overrides": overrides, "rungs": rungs}))
 
     def result(self) -> Result | None:
         return Result(**self._read("result.json")) if self._has("result.json") else None
@@ -72,6 +80,38 @@ class TrialFolder:
     def began(self) -> int | None:
         """A stamp that changes each time the task begins, or None before the first. Clocks differ among hosts."""
         return self._file("began").stat().st_mtime_ns if self._has("began") else None
+
+    def progress(self, position: int = 0) -> tuple[list[Entry], int]:
+        """The whole lines after a position in the file, and the position after them."""
+        try:
+            with self._file("progress.jsonl").open("rb") as file:
+                file.seek(position)
+                *lines, _ = file.read().split(b"\n")
+        except FileNotFoundError:
+            return [], position
+        entries = []
+        for line in lines:
+            with suppress(ValueError):  # A full disk may have cut it off.
+                entries.append(json.loads(line))
+        return entries, position + sum(len(line) + 1 for line in lines)
+
+    def answer(self, position: int, stop: bool) -> None:
+        """Say that the progress up to a position was judged, and with what verdict."""
+        if stop:
+            self._file("stop").touch()
+        else:
+            self._file("stop").unlink(missing_ok=True)
+        self._overwrite("judged", str(position).encode(), durable=False)
+
+    @property
+    def cut_short(self) -> bool:
+        """A fit ended before its time because it was told to."""
+        return self._has("cut_short")
+
+    @property
+    def loop_was_told(self) -> bool:
+        """`torchbo.report` returned True."""
+        return self._has("loop_was_told")
 
     def cancel(self) -> None:
         """Tell a process that may still come, or linger, that its result is not wanted."""
@@ -90,6 +130,10 @@ class TrialFolder:
         order = self._read("order.json")
         return order["number"], order["overrides"]
 
+    def rungs(self) -> list[float]:
+        """The steps at which the trial may be stopped: none without early stopping."""
+        return self._read("order.json").get("rungs", []) if self._has("order.json") else []
+
     @property
     def cancelled(self) -> bool:
         return self._has("cancelled")
@@ -98,7 +142,35 @@ class TrialFolder:
         self._file("began").parent.mkdir(parents=True, exist_ok=True)
         for name in ("logged.json", "result.part"):
             self._file(name).write_bytes(b"{}".ljust(_RESERVED_BYTES))
+        if self._has("began"):
+            self.append(None)
+            for name in ("stop", "cut_short", "loop_was_told"):
+                self._file(name).unlink(missing_ok=True)
         self._file("began").write_text(str(time.time()))
+
+    def append(self, entry: Entry) -> int:
+        """Add to the progress, and return the position after it. A curve is not worth failing a trial for."""
+        with suppress(OSError), self._file("progress.jsonl").open("ab") as file:
+            file.write(json.dumps(entry).encode() + b"\n")
+            return file.tell()
+        return 0
+
+    def await_verdict(self, position: int) -> None:
+        deadline = time.monotonic() + _VERDICT_SECONDS
+        while time.monotonic() < deadline:
+            if self._has("judged") and int(self._file("judged").read_bytes() or 0) >= position:
+                return
+            time.sleep(0.02)
+
+    @property
+    def told_to_stop(self) -> bool:
+        return self._has("stop")
+
+    def mark_cut_short(self) -> None:
+        self._file("cut_short").touch()
+
+    def mark_loop_told(self) -> None:
+        self._file("loop_was_told").touch()
 
     def logged(self) -> dict[str, float]:
         return self._read("logged.json") if self._has("logged.json") else {}
@@ -120,6 +192,33 @@ class TrialFolder:
             file.truncate()
             if durable:
                 os.fsync(file.fileno())
+
+
+class ProgressWriter:
+    """A trial's side of its curve. It thins a long one, and waits for a verdict only at early stopping's rungs."""
+
+    def __init__(self, folder: TrialFolder) -> None:
+        self._folder, self._rungs = folder, folder.rungs()
+        self._written = -math.inf
+        self._held: Entry = None
+
+    def report(self, step: float, metrics: dict[str, float] | list[float]) -> bool:
+        """Returns whether the trial should stop."""
+        # A rung is a power, which may be a rounding error above the step that it means.
+        at_rung = any(self._written < rung * (1 - 1e-9) <= step for rung in self._rungs)
+        self._held = (step, metrics)
+        if at_rung or not self._written < step < self._written * _STEP_GROWTH:
+            position = self.flush()
+            if at_rung and not self._folder.told_to_stop:
+                self._folder.await_verdict(position)
+        return bool(self._rungs) and self._folder.told_to_stop
+
+    def flush(self) -> int:
+        """Writes the latest step if thinning left it out, since a curve's end says how far the trial got."""
+        if (entry := self._held) is None:
+            return 0
+        self._written, self._held = entry[0], None
+        return self._folder.append(entry)
 
 
 def tail(path: Path, lines: int = 30) -> str:

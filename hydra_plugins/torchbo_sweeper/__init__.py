@@ -11,6 +11,7 @@ from omegaconf import DictConfig
 # A plain mapping and not a schema: torchbo checks the values itself, and can then suggest the key that was meant.
 DEFAULTS: dict[str, Any] = {
     "params": None,
+    "pool": None,
     "conditions": None,
     "objectives": None,
     "direction": None,
@@ -19,6 +20,10 @@ DEFAULTS: dict[str, Any] = {
     "groups": None,
     "costs": None,
     "group_key": "measure",
+    "early_stopping": False,
+    "repeats": None,
+    "start_from": None,
+    "beliefs": None,
     "n_trials": 20,
     "n_startup": None,
     "n_jobs": 1,

@@ -23,7 +23,7 @@ def test_the_templates_sweep_file_works(project):
 
 def test_a_sampler_chosen_from_its_config_group_keeps_its_seed(project):
     sampler = ["hydra/sweeper/sampler=random", "hydra.sweeper.sampler.seed=5"]
-    project.sweep(X, *sampler, strategy=None, seed=None, storage="sqlite:///new.db", study_name="mine")
+    project.sweep(X, *sampler, strategy=None, seed=None, start_from="[]", storage="sqlite:///new.db", study_name="mine")
     expected = Study({"x": Float(0, 1)}, strategy="random", seed=5).ask()[0].params
     stored = Study({"x": Float(0, 1)}, strategy="random", storage=project.home / "new.db", study_name="mine")
     assert stored.trials[0].params == expected

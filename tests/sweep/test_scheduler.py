@@ -1,11 +1,14 @@
 """The scheduler on a simulated clock."""
 
+import threading
+from contextlib import closing
 from types import SimpleNamespace
 
 import pytest
 
 from torchbo import Float, Study, TorchboError
 from torchbo.objectives import Goals
+from torchbo.sweep.proposing import Proposer, SweptStudy
 from torchbo.sweep.runners.base import Status
 from torchbo.sweep.scheduler import Limits, Scheduler, trial_metrics
 from torchbo.trial_folder import Result
@@ -52,6 +55,12 @@ class World:
     def objection(self):
         return None
 
+    def follow(self, numbers):
+        pass
+
+    def was_cut_short(self, number):
+        return False
+
     def finished(self, trial):
         pass
 
@@ -70,6 +79,22 @@ def test_a_study_with_no_more_to_give_is_not_asked_while_the_last_trial_runs(mon
     monkeypatch.setattr(Study, "ask", lambda study, q: asked.append(q) or ask(study, q))
     World(lambda number, attempt: (100, GOOD)).run(1, slots=2)
     assert len(asked) == 2
+
+
+def test_results_are_recorded_while_a_proposal_is_computed(monkeypatch):
+    study, collected = SweptStudy({"x": Float(0, 1)}, strategy="random", n_trials=4), threading.Event()
+    world, propose = World(lambda number, attempt: (5 if number == 1 else 1, GOOD)), study.strategy.propose
+
+    def slow(history, q, rng):
+        assert not history.trials or collected.wait(240)
+        return propose(history, q, rng)
+
+    monkeypatch.setattr(study.strategy, "propose", slow)
+    world.finished = lambda trial: trial.number == 1 and collected.set()
+    with closing(Proposer(study, None)) as proposer:
+        Scheduler(study, world, world, Limits(slots=2), lambda: world.now, proposer).run()
+    assert [trial.state for trial in study.trials] == ["completed"] * 4
+    assert world.starts[2][1] >= 5
 
 
 def test_an_objection_that_comes_while_proposing_holds_the_trial_back():

@@ -49,6 +49,10 @@ class Progress:
             if live:
                 live.stop()
 
+    @property
+    def on_terminal(self) -> bool:
+        return self._live is not None
+
     def update(self, study: Study) -> None:
         """Cheap enough to call several times a second."""
         states = [trial.state for trial in study.trials]

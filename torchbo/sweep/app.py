@@ -23,6 +23,10 @@ class App:
     def sweep_dir(self) -> Path:
         return Path(self.config.hydra.sweep.dir).absolute()
 
+    def path(self, written: str) -> Path:
+        """A path in the settings, which is relative to where the sweep was launched."""
+        return Path(self.config.hydra.runtime.cwd) / Path(written).expanduser()
+
     @property
     def hydra_overrides(self) -> list[str]:
         """The overrides of Hydra's own settings, as they were typed."""

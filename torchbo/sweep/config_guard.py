@@ -52,11 +52,11 @@ class ConfigGuard:
         return self._objection
 
     def _still_swept(self, choice: str) -> bool:
-        parameters, groups = self._search.parameters, json.loads(choice)
+        parameters, groups = self._search.varied, json.loads(choice)
         return all(name in parameters and parameters[name].number(groups[name]) is not None for name in groups)
 
     def _take(self, choices: Iterable[str]) -> Snapshot:
-        swept = {name for name in self._search.parameters if name not in self._search.config_groups}
+        swept = {name for name in self._search.varied if name not in self._search.config_groups}
         snapshot = {}
         for choice in choices:
             settings = flatten(self._app.compose(self._search.overrides(json.loads(choice))))

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from torchbo.study import Study
+from torchbo.sweep.curves import last_step
 from torchbo.sweep.grammar import literal
 from torchbo.sweep.results import Describe
 from torchbo.trial import Prediction, Trial
@@ -40,41 +41,60 @@ def opening(study: Study, strategy: str, storage: Path, sweep_dir: Path, running
         lines.append(f"  {name:<{width}}  {parameter}{condition}")
     if limits := [*map(str, goals.constraints), *(rule.text for rule in space.rules)]:
         lines.append(f"Subject to: {', '.join(limits)}")
-    lines.append(f"Trials: {study.n_trials or 'no limit'}, by strategy {strategy} with seed {study.seed}; {running[0]}")
+    if space.pool:
+        lines.append(f"Pool: {len(space.pool.numbers):,} designs")
+    if repeats := study.definition.repeats:
+        lines.append(f"Each configuration runs {len(study.definition.runs)} times: {_pairs(repeats)}")
+    if stopping := study.definition.stopping:
+        lines.append(f"Early stopping watches {', '.join(stopping.watched(goals))}")
+    lines.append(
+        f"Trials: {_planned(study) or 'no limit'}, by strategy {strategy} with seed {study.seed}; {running[0]}"
+    )
     lines += [f"  {line}" for line in running[1:]]
     lines.append(f"Folder: {sweep_dir}")
     if storage.parent != sweep_dir:
         lines.append(f"Study: {storage}")
-    if study.trials:
+    if any(not trial.added for trial in study.trials):
         lines.append(f"Resuming: {tally(study.trials)}")
+    elif study.trials:
+        lines.append(f"Starting from {len(study.trials):,} earlier results")
     say(*lines)
 
 
+def _planned(study: Study) -> int | None:
+    remaining = study.remaining
+    return None if remaining is None else remaining + sum(not trial.added for trial in study.trials)
+
+
 def tally(trials: Iterable[Trial]) -> str:
-    states = ["unfinished" if trial.state == "running" else trial.state for trial in trials]
+    states = ["added" if t.added else "unfinished" if t.state == "running" else t.state for t in trials]
     return ", ".join(f"{states.count(state)} {state}" for state in sorted(set(states))) or "no trials"
 
 
-def finished(study: Study, trial: Trial, log: Path | None) -> None:
+def finished(study: Study, trial: Trial, log: Path | None) -> str:
     done = sum(known.state != "running" and not known.added for known in study.trials)
-    head = f"[{done}/{study.n_trials or '?'}] trial {trial.number}"
+    head = f"[{done}/{_planned(study) or '?'}] trial {trial.number}"
     if trial.state == "failed":
-        say(f"{head} failed: {trial.cause} | {_pairs(trial.params)}" + (f" | log: {log}" if log else ""))
-        return
-    leads = any(winner.number == trial.number for winner in study.pareto_front)
+        return f"{head} failed: {trial.cause} | {_pairs(trial.params)}" + (f" | log: {log}" if log else "")
+    if trial.state == "stopped":
+        return f"{head} stopped at step {last_step(trial):g}: {_scores(study, trial.metrics)} | {_pairs(trial.params)}"
+    # A configuration's repeats make one result, under the first one's number.
+    leads = any(w.key == trial.key if trial.repeat else w.number == trial.number for w in study.pareto_front)
     mark = " (best so far)" if len(study.goals.objectives) == 1 else " (on the front)"
-    say(f"{head}: {_scores(study, trial.metrics)}{mark * leads} | {_pairs(trial.params)}")
+    return f"{head}: {_scores(study, trial.metrics)}{mark * leads} | {_pairs(trial.params)}"
 
 
-def closing(study: Study, describe: Describe, predictions: Sequence[Prediction], results: Path) -> None:
+def closing(study: Study, describe: Describe, predictions: Sequence[Prediction], results: Path, report: Path) -> None:
     front, single = study.pareto_front, len(study.goals.objectives) == 1
-    lines = ["", f"Trials: {tally(study.trials)}. Results: {results}"]
+    lines = ["", f"Trials: {tally(study.trials)}. Results: {results}", f"Report: {report}"]
     if front and single:
         best, facts = front[0], describe(front[0])
         if predictions and predictions[0].params != best.params:
             pick = predictions[0]
             lines.append(f"Allowing for noise, the model prefers trial {pick.trial}: {_pairs(pick.params)}")
-        lines.append(f"Best: trial {best.number}, {_scores(study, best.metrics)}, in {facts['folder']}")
+        mean = " (the mean of its repeats)" * bool(study.trials[best.number].repeat)
+        place = f"in {facts['folder']}" if facts["folder"] else "an earlier result"
+        lines.append(f"Best: trial {best.number}, {_scores(study, best.metrics)}{mean}, {place}")
         lines += [f"  {name} = {literal(value)}" for name, value in best.params.items()]
         lines += _reproduce("it", facts)
     elif front:

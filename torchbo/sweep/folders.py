@@ -1,6 +1,7 @@
 """Gives each attempt at a trial a folder of its own, and finds it again."""
 
 import itertools
+import operator
 import os
 from pathlib import Path
 
@@ -15,6 +16,8 @@ from torchbo.sweep.search import Search
 from torchbo.trial import Trial
 from torchbo.trial_folder import TrialFolder
 
+_RUNGS = 40  # Past these, a verdict still arrives, a step later.
+
 
 class Folders:
     def __init__(self, app: App, search: Search, study: Study, storage: Path, group_key: str) -> None:
@@ -22,6 +25,7 @@ class Folders:
         # Folders are stored relative to the study's file, so that the two can be moved together.
         self._base = storage.parent.resolve()
         written = OmegaConf.to_container(app.config.hydra.sweep, resolve=False)
+        self._rungs = _rungs(study)
         self._numbered = isinstance(written, dict) and written["subdir"] == "${hydra.job.num}"
 
     def of(self, trial: Trial) -> TrialFolder | None:
@@ -39,8 +43,12 @@ class Folders:
         # Spelt out, since a DDP rank or a queued job would resolve `${now:...}` at another time.
         overrides += [f"hydra.sweep.dir={path_literal(sweep_dir)}", f"hydra.sweep.subdir={path_literal(name)}"]
         folder = TrialFolder(sweep_dir / name)
-        folder.create(trial.number, overrides)
-        self._study.annotate(trial, folder=os.path.relpath(folder.path.resolve(), self._base), job={})
+        folder.create(trial.number, overrides, self._rungs)
+        with self._study.atomic():
+            if "folder" in trial.notes:
+                self._study.restart(trial)
+            stored = os.path.relpath(folder.path.resolve(), self._base)
+            self._study.annotate(trial, folder=stored, job={}, progress_read=0)
         return Job(trial.number, overrides, folder)
 
     def _subdir(self, trial: Trial, overrides: list[str]) -> str:
@@ -52,3 +60,13 @@ class Folders:
             return str(config.hydra.sweep.subdir)
         finally:
             HydraConfig.instance().cfg = before
+
+
+def _rungs(study: Study) -> list[float]:
+    """The steps at which early stopping compares trials, and a trial therefore waits for a verdict."""
+    if (stopping := study.definition.stopping) is None:
+        return []
+    steps = itertools.accumulate(
+        itertools.repeat(stopping.reduction, _RUNGS), operator.mul, initial=stopping.first_step
+    )
+    return list(steps)

@@ -52,6 +52,11 @@ def path_literal(text: object) -> str:
     return literal(re.sub(r"(\\*)\$\{", r"\1\1\\${", str(text)))
 
 
+def text_literal(value: Any) -> str:
+    """As `literal`, except that text is never an interpolation."""
+    return path_literal(value) if isinstance(value, str) else literal(value)
+
+
 def _key(key: Any) -> str:
     # The grammar allows no quotes around a key.
     return re.sub(r"[\\()\[\]{}:=, \t]", r"\\\g<0>", key) if isinstance(key, str) else literal(key)

@@ -23,7 +23,7 @@ _SAMPLER_KEYS = {"seed": "seed", "n_startup_trials": "n_startup"}
 _REPLACED_KEYS = {
     "search_space": "hydra.sweeper.params, like `lr: tag(log, interval(1e-5, 1e-1))`",
     "custom_search_space": "hydra.sweeper.conditions and constraints for parameters that depend on others",
-    "pruner": "Lightning's EarlyStopping callback in the app",
+    "pruner": "hydra.sweeper.early_stopping=true",
 }
 
 

@@ -24,7 +24,7 @@ _VALUES_TRIED = 50  # of a choice; ranges written as lists may have thousands, a
 def check_search(app: App, search: Search, space: Space) -> list[Params]:
     """Raises if a trial's config could not be composed. Returns the configurations that it tried."""
     for name, options in search.config_groups.items():
-        for value in _values(search.parameters[name]):
+        for value in _values(search.varied[name]):
             for option in value if isinstance(value, list) else [value]:
                 if not isinstance(option, str):
                     raise ConfigError(f"{name} is a config group, so {literal(option)} must be a name in quotes.")
@@ -42,7 +42,7 @@ def check_search(app: App, search: Search, space: Space) -> list[Params]:
         _compose(app, search, params)
         scratch = copy.deepcopy(config)
         for name in plain:
-            for value in _values(search.parameters[name])[:_VALUES_TRIED]:
+            for value in _values(search.varied[name])[:_VALUES_TRIED]:
                 # Mappings merge, so each needs a clean copy.
                 target = copy.deepcopy(config) if isinstance(value, dict) else scratch
                 with _explained(f"{name}={literal(value)}"):
@@ -62,7 +62,7 @@ def _values(parameter: Parameter) -> list[Any]:
 
 def _examples(search: Search, space: Space) -> list[Params]:
     """A few configurations that between them pair every option of a config group with every parameter beside it."""
-    count = 64 + 16 * sum(len(_values(search.parameters[name])) for name in search.config_groups)
+    count = 64 + 16 * sum(len(_values(search.varied[name])) for name in search.config_groups)
     coding = Coding(space)
     drawn = coding.decode(coding.sample(count, np.empty(0, np.int64), np.random.default_rng(0)))
 

@@ -1,5 +1,7 @@
-"""optimization_results.yaml, which a sweep's folder always holds."""
+"""optimization_results.yaml, which a sweep's folder always holds, and ε-PAL's labelled pool."""
 
+import csv
+import io
 import re
 from collections.abc import Callable
 from pathlib import Path
@@ -7,7 +9,8 @@ from typing import Any
 
 import yaml
 
-from torchbo.sheets.writing import replace_file
+from torchbo.sheets.cells import to_cell
+from torchbo.sheets.writing import replace_file, save_csv
 from torchbo.study import Study
 from torchbo.trial import Prediction, Trial
 
@@ -40,6 +43,15 @@ def write_results(path: Path, study: Study, describe: Describe, predictions: lis
     if expected:
         results |= {"predicted_front": expected} if len(objectives) > 1 else {"recommended": expected[0]}
     replace_file(path, yaml.dump(results, Dumper=_Dumper, sort_keys=False, allow_unicode=True, width=2**16))
+
+
+def write_labels(path: Path, study: Study) -> None:
+    frame = study.classify().astype(object)
+    rows = [list(frame.columns), *frame.where(frame.notna(), None).to_numpy().tolist()]
+    csv.writer(text := io.StringIO()).writerows(
+        ["" if value is None else to_cell(value) for value in row] for row in rows
+    )
+    save_csv(path, text.getvalue())
 
 
 class _Dumper(yaml.SafeDumper):

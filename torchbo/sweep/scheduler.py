@@ -15,6 +15,10 @@ from torchbo.trial_folder import Result
 # Failures with no success after which a sweep gives up. Where half the space crashes, that is 1 sweep in 256 at most.
 HOPELESS_FAILURES = 8
 POLL_SECONDS = 0.2
+VERDICT_POLL_SECONDS = 0.05  # With early stopping, a trial may be waiting for an answer.
+
+# Returns the next trials, not yet recorded, and calls the function now and then until it has them.
+Propose = Callable[[int, Callable[[], None]], list[Trial]]
 
 
 @dataclass(frozen=True)
@@ -34,6 +38,12 @@ class Host(Protocol):
     def objection(self) -> str | None:
         """Why no trial may start now. If that lasts until none is running, it ends the sweep."""
 
+    def follow(self, numbers: Sequence[int]) -> None:
+        """Passes on the progress of these running trials."""
+
+    def was_cut_short(self, number: int) -> bool:
+        """Whether early stopping ended a trial, whose result has come, before its time."""
+
     def finished(self, trial: Trial) -> None: ...
 
     def tick(self) -> None:
@@ -42,8 +52,15 @@ class Host(Protocol):
 
 class Scheduler:
     def __init__(
-        self, study: Study, runner: Runner, host: Host, limits: Limits, clock: Callable[[], float] = time.monotonic
+        self,
+        study: Study,
+        runner: Runner,
+        host: Host,
+        limits: Limits,
+        clock: Callable[[], float] = time.monotonic,
+        propose: Propose | None = None,
     ) -> None:
+        self._propose = propose
         self._study, self._runner, self._host, self._limits, self._clock = study, runner, host, limits, clock
         self._active: dict[int, Status] = {}
         self._waiting: list[int] = []  # Trials that were cut off, to run before new ones.
@@ -67,27 +84,31 @@ class Scheduler:
                 self._withdraw_queued()
             # Trials that are running are never thrown away: one of them may yet succeed, or the objection be lifted.
             objection = self._full_disk or changed or self._too_many_failures()
-            if not (objection or self._refusal or self.timed_out):
-                self._fill()
+            if not (objection or self._refusal or self.timed_out) and not self._fill():
+                continue
             if not self._active:
                 # An edit that came after the last trial had started did no harm.
-                harmless = changed and objection == changed and self._spent() and not self._waiting
+                harmless = changed and objection == changed and self._study.remaining == 0 and not self._waiting
                 if (reason := objection or self._refusal) and not harmless:
                     raise TorchboError(reason)
                 if not self._waiting or self.timed_out:
                     return
                 continue
+            self._collect(VERDICT_POLL_SECONDS if self._study.definition.stopping else POLL_SECONDS)
+
+    def _collect(self, wait: float) -> None:
+        self._host.tick()
+        statuses = self._runner.poll(wait)
+        self._active |= statuses
+        # Results first. The signal that interrupts us may have reached the trials too, and that is not a failure.
+        for number, status in statuses.items():
+            if status.result is not None and status.result.cause is None:
+                self._handle(number, status)
+        if any(status.result is not None and status.result.cause for status in statuses.values()):
             self._host.tick()
-            statuses = self._runner.poll(POLL_SECONDS)
-            self._active |= statuses
-            # Results first. The signal that interrupts us may have reached the trials too, and that is not a failure.
-            for number, status in statuses.items():
-                if status.result is not None and status.result.cause is None:
-                    self._handle(number, status)
-            if any(status.result is not None and status.result.cause for status in statuses.values()):
-                self._host.tick()
-            for number in statuses.keys() & self._active.keys():
-                self._handle(number, statuses[number])
+        for number in statuses.keys() & self._active.keys():
+            self._handle(number, statuses[number])
+        self._host.follow(list(self._active))
 
     def stop(self) -> list[tuple[int, Result]]:
         """Ends every job. Returns the results that arrived in time; the other trials stay running, for a resume."""
@@ -101,17 +122,31 @@ class Scheduler:
                 results.append((number, result))
         return results
 
-    def _spent(self) -> bool:
-        limit = self._study.n_trials
-        return limit is not None and sum(not trial.added for trial in self._study.trials) >= limit
-
-    def _fill(self) -> None:
-        free = max(0, self._limits.slots - len(self._active))
+    def _fill(self) -> bool:
+        """Starts trials in the free slots. Returns False if others ended meanwhile, which calls for another look."""
+        free, undisturbed = max(0, self._limits.slots - len(self._active)), True
         trials = [self._study.trials[number] for number in self._waiting[:free]]
         del self._waiting[:free]
         if free > len(trials) and not self._used_up:
-            trials += self._study.ask(free - len(trials))
-            self._used_up = len(trials) < free
+            active = len(self._active)
+            trials += self._ask(free - len(trials))
+            undisturbed = len(self._active) == active
+            self._used_up = undisturbed and len(trials) < free
+        self._start(trials)
+        return undisturbed
+
+    def _ask(self, count: int) -> list[Trial]:
+        if self._propose is None or not self._active:
+            return self._study.ask(count)
+        trials = self._propose(count, lambda: self._collect(0))
+        if self._full_disk or self._too_many_failures() or self.timed_out:
+            return []
+        with self._study.atomic():
+            for trial in trials:
+                self._study.record(trial)
+        return trials
+
+    def _start(self, trials: list[Trial]) -> None:
         for index, trial in enumerate(trials):
             # Asked again, since proposing may have taken a while.
             if self._host.objection():
@@ -156,7 +191,7 @@ class Scheduler:
             self.record(number, result)
 
     def record(self, number: int, result: Result) -> None:
-        study = self._study
+        study, cut_short = self._study, self._host.was_cut_short(number)
         metrics = trial_metrics(result, study.goals, study.trials[number].group)
         if result.cause is not None:
             if result.details:
@@ -168,7 +203,7 @@ class Scheduler:
             except MissingMetricError as error:
                 study.fail(number, str(error), metrics)
                 raise
-            trial = study.tell(number, metrics, cost=result.seconds)
+            trial = study.tell(number, metrics, cost=result.seconds, stopped=cut_short)
         if trial.state == "failed":
             self._failures.append(trial)
         else:
@@ -183,7 +218,8 @@ class Scheduler:
             return f"{len(self._failures)} trials failed and none succeeded. {first_failure(self._failures)}"
         trials = [trial for trial in self._study.trials if not trial.added]
         failed = [trial for trial in trials if trial.state == "failed"]
-        total = self._study.n_trials or max(len(trials), HOPELESS_FAILURES)
+        remaining = self._study.remaining
+        total = max(len(trials), HOPELESS_FAILURES) if remaining is None else len(trials) + remaining
         if len(failed) / total <= rate:
             return None
         return f"{len(failed)} of {total} trials failed, more than max_failure_rate={rate:g}. {first_failure(failed)}"

@@ -1,7 +1,7 @@
 """The keys under `hydra.sweeper`, checked. Those that define the study are checked by Study."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -19,6 +19,7 @@ _STUDY_KEYS = (
     "thresholds",
     "groups",
     "costs",
+    "early_stopping",
     "n_trials",
     "n_startup",
     "seed",
@@ -33,6 +34,10 @@ class Settings:
     study: dict[str, Any]  # Passed to Study as they are.
     conditions: dict[str, str]
     constraints: list[str]
+    pool: Path | None
+    repeats: dict[str, list[Any]]
+    start_from: Any
+    beliefs: Any
     storage: Path
     group_key: str
     n_jobs: int
@@ -43,6 +48,11 @@ class Settings:
     trial_timeout: float | None
     max_failure_rate: float | None
     remarks: list[str]  # For the summary at the start.
+
+    @property
+    def strategy_name(self) -> str:
+        given = self.study["strategy"]
+        return given["name"] if isinstance(given, dict) else given
 
 
 def read_settings(app: App, defaults: Mapping[str, Any]) -> Settings:
@@ -65,6 +75,10 @@ def read_settings(app: App, defaults: Mapping[str, Any]) -> Settings:
     _require(given, "constraints", isinstance(constraints, list | str), "a list, like ['area <= 1']")
     _require(given, "group_key", isinstance(given["group_key"], str) and given["group_key"] != "", "a config key")
     _require(given, "storage", isinstance(given["storage"], str | None), "a file's path")
+    _require(given, "pool", isinstance(given["pool"], str | None), "the path of a CSV file")
+    repeats = dotted(given["repeats"]) if isinstance(given["repeats"], dict) else {}
+    listed = isinstance(given["repeats"], dict | None) and all(isinstance(v, list) and v for v in repeats.values())
+    _require(given, "repeats", listed, "a mapping of config keys to lists, like {seed: [0,1,2]}")
     for key in ("timeout", "trial_timeout"):
         seconds = given[key]
         _require(given, key, seconds is None or (is_number(seconds) and 0 < seconds < math.inf), "seconds, above zero")
@@ -75,8 +89,12 @@ def read_settings(app: App, defaults: Mapping[str, Any]) -> Settings:
     name = "study" if given["study_name"] is None else str(given["study_name"])
     return Settings(
         study={key: given[key] for key in _STUDY_KEYS} | {"study_name": name},
-        conditions=_dotted(given["conditions"] or {}),
+        conditions=dotted(given["conditions"] or {}),
         constraints=[constraints] if isinstance(constraints, str) else [str(text) for text in constraints],
+        pool=None if given["pool"] is None else app.path(given["pool"]),
+        repeats=repeats,
+        start_from=given["start_from"],
+        beliefs=given["beliefs"],
         storage=storage,
         group_key=given["group_key"],
         n_jobs=require_count("hydra.sweeper.n_jobs", given["n_jobs"], 1),
@@ -106,9 +124,10 @@ def _gpus(given: Mapping[str, Any]) -> list[str] | None:
     return names
 
 
-def _dotted(mapping: Mapping[Any, Any], prefix: str = "") -> dict[str, Any]:
-    """On the command line, the dots in a key make nested mappings."""
+def dotted(mapping: Mapping[Any, Any], leaves: Collection[str] = (), prefix: str = "") -> dict[str, Any]:
+    """On the command line, the dots in a key make nested mappings. Those at `leaves` are values, and stay whole."""
     flat: dict[str, Any] = {}
     for key, value in mapping.items():
-        flat |= _dotted(value, f"{prefix}{key}.") if isinstance(value, dict) else {f"{prefix}{key}": value}
+        name = f"{prefix}{key}"
+        flat |= dotted(value, leaves, f"{name}.") if isinstance(value, dict) and name not in leaves else {name: value}
     return flat

@@ -5,8 +5,8 @@ import os
 import sys
 import time
 import traceback
-from collections.abc import Mapping
-from contextlib import suppress
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, nullcontext, suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -16,10 +16,11 @@ from hydra.core.utils import JobStatus, env_override
 from hydra.types import TaskFunction
 from omegaconf import DictConfig
 
+from torchbo.progress import reporting_to
 from torchbo.sweep.app import App
 from torchbo.sweep.commands import flags_first, from_shell
 from torchbo.trial import as_metrics
-from torchbo.trial_folder import ENVIRONMENT_VARIABLE, Result, TrialFolder
+from torchbo.trial_folder import ENVIRONMENT_VARIABLE, ProgressWriter, Result, TrialFolder
 
 # Set for a new interpreter that re-runs the user's command in order to run one trial.
 LEAD_VARIABLE = "TORCHBO_TRIAL_LEAD"
@@ -41,8 +42,9 @@ class RecordedTask:
         if self.reports():
             folder.begin()
         began = time.monotonic()
+        listening = _listening(folder) if self.reports() else nullcontext()
         try:
-            with env_override({ENVIRONMENT_VARIABLE: str(folder.path)}):
+            with env_override({ENVIRONMENT_VARIABLE: str(folder.path)}), listening:
                 value = self.task(config)
         except Exception as error:
             with suppress(OSError):
@@ -60,6 +62,24 @@ class RecordedTask:
     def _record(self, folder: TrialFolder, result: Result, began: float) -> None:
         if self.reports() and not folder.cancelled:
             folder.finish(replace(result, seconds=time.monotonic() - began))
+
+
+@contextmanager
+def _listening(folder: TrialFolder) -> Iterator[None]:
+    """Sends the task's calls of `torchbo.report` to its folder."""
+    writer = ProgressWriter(folder)
+
+    def listener(step: float, metrics: Any) -> bool:
+        numbers = as_metrics(metrics)
+        if stop := writer.report(float(step), numbers if hasattr(metrics, "items") else list(numbers.values())):
+            folder.mark_loop_told()
+        return stop
+
+    try:
+        with reporting_to(listener):
+            yield
+    finally:
+        writer.flush()
 
 
 def success(value: Any, logged: dict[str, float]) -> Result:

@@ -40,6 +40,7 @@ class Backend(Runner, Protocol):
     """A runner, with what the sweeper needs around the scheduler's loop."""
 
     slots: int
+    threads: int | None  # A slot's share of this machine's cores, if they are divided.
 
     def describe(self) -> list[str]:
         """Lines for the summary at the start."""

@@ -17,6 +17,7 @@ from torchbo.trial_folder import Result
 class BatchRunner:
     def __init__(self, app: App, settings: Settings, interrupts: Interrupts) -> None:
         self.slots = settings.n_jobs
+        self.threads: int | None = None
         self._launcher = app.launcher(RecordedTask(app.task))
         self._name = type(self._launcher).__name__
         self._interrupts = interrupts
@@ -25,6 +26,11 @@ class BatchRunner:
             raise ConfigError(
                 f"hydra.sweeper.trial_timeout cannot be enforced: Hydra offers no way to stop a job of {self._name}. "
                 "Use that launcher's own time limit, or the default or submitit launcher."
+            )
+        if settings.study["early_stopping"] not in (None, False):
+            raise ConfigError(
+                f"hydra.sweeper.early_stopping cannot work with {self._name}, which holds the sweeper until a batch "
+                "has ended. Use the default or submitit launcher."
             )
 
     def describe(self) -> list[str]:

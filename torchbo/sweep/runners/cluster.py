@@ -54,6 +54,7 @@ class _Submission:
 class ClusterRunner:
     def __init__(self, app: App, settings: Settings) -> None:
         self.slots = settings.n_jobs
+        self.threads: int | None = None
         self._launcher = cast(Any, app.launcher(ClusterTask(app.task)))
         self._kind: str = self._launcher._EXECUTOR
         self._executor = _executor(self._kind, self._launcher.params)

@@ -48,7 +48,7 @@ class LocalRunner:
         # A lone trial sees what the app would see without us.
         divided = settings.gpus is not None or (slots > 1 and self._gpus)
         self._shares = gpus.shares(self._gpus, slots) if divided else None
-        self._threads = max(1, _cores() // slots) if slots > 1 and "OMP_NUM_THREADS" not in os.environ else None
+        self.threads = max(1, _cores() // slots) if slots > 1 and "OMP_NUM_THREADS" not in os.environ else None
 
         command = rerun_command()
         self._obstacle = forking.obstacle(command is not None) if settings.start_method == "auto" else None
@@ -57,7 +57,7 @@ class LocalRunner:
             trial = SpawnedTrial(app, command)
         else:
             forking.release_openmp_threads()
-            trial = forking.ForkedTrial(app, self._threads)
+            trial = forking.ForkedTrial(app, self.threads)
         self._template = Template(trial, trial.prepare)
         self._processes: dict[int, _Process] = {}
         self._selector = selectors.DefaultSelector()
@@ -87,8 +87,8 @@ class LocalRunner:
         environment = {}
         if self._shares is not None:
             environment["CUDA_VISIBLE_DEVICES"] = self._shares[slot]
-        if self._threads is not None:
-            environment["OMP_NUM_THREADS"] = str(self._threads)
+        if self.threads is not None:
+            environment["OMP_NUM_THREADS"] = str(self.threads)
         # On one port, the ranks of different DDP trials would join each other.
         if os.environ.get("MASTER_PORT", "").isdigit():
             environment["MASTER_PORT"] = str(int(os.environ["MASTER_PORT"]) + slot)

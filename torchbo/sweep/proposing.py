@@ -1,0 +1,48 @@
+"""Computes a proposal in a thread, so that the sweeper can attend to the running trials meanwhile."""
+
+import copy
+import sys
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor, wait
+
+from torchbo.ledger import Ledger
+from torchbo.study import Study
+from torchbo.trial import Trial
+
+GLANCE_SECONDS = 0.05
+
+
+class SweptStudy(Study):
+    def draft(self) -> Study:
+        """A copy in memory that shares this study's strategy and fits. Asking it holds no lock on this one."""
+        draft = copy.copy(self)
+        draft._ledger = Ledger(None, self._restore)
+        draft._ledger.trials, draft._ledger.settings = self.trials, self._ledger.settings
+        return draft
+
+
+class Proposer:
+    def __init__(self, study: SweptStudy, threads: int | None) -> None:
+        """`threads` are the cores that a free slot leaves idle, where trials share this machine."""
+        self._study, self._threads = study, threads
+        self._worker = ThreadPoolExecutor(1, "torchbo-proposer")
+
+    def __call__(self, count: int, meanwhile: Callable[[], None]) -> list[Trial]:
+        """The next trials, which are not yet recorded. `meanwhile` may change any trial, but must add none."""
+        future = self._worker.submit(self._ask, self._study.draft(), count)
+        while not wait([future], GLANCE_SECONDS).done:
+            meanwhile()
+        return future.result()
+
+    def _ask(self, draft: Study, count: int) -> list[Trial]:
+        if self._threads is None or (torch := sys.modules.get("torch")) is None:
+            return draft.ask(count)
+        before = torch.get_num_threads()
+        torch.set_num_threads(min(before, self._threads))
+        try:
+            return draft.ask(count)
+        finally:
+            torch.set_num_threads(before)
+
+    def close(self) -> None:
+        self._worker.shutdown()
