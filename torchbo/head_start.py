@@ -44,6 +44,9 @@ def read_head_start(given: Any, definition: Definition, trials_in: Callable[[Pat
                 "start_from takes points, (point, result) pairs, a study, or the path of a study or of a CSV file, "
                 f"not {item!r:.100}."
             )
+    for point in start.points:
+        if rule := definition.space.broken_rule(point):
+            raise ConfigError(f"The point {point} in start_from breaks the constraint {rule!r}. Change or remove it.")
     return start
 
 

@@ -113,6 +113,8 @@ class History:
         """The feasible results that no other dominates, best first in the first objective."""
         goals = self.goals
         usable = [t for t in self.results if goals.objectives.keys() <= t.metrics.keys() and goals.feasible(t.metrics)]
+        if self.space.rules:  # an added result may break one, and so may an old one after a resume
+            usable = [trial for trial in usable if not self.space.broken_rule(trial.params)]
         usable.sort(key=lambda trial: goals.losses(trial.metrics))
         if len(goals.objectives) == 1 or not usable:
             return usable[:1]

@@ -32,10 +32,10 @@ def optimize(study: Any, function: Callable[..., Any], limit: int | None, progre
                 break
             _run(study, function, trials[0])
             done += 1
-            if progress and (front := study.pareto_front):
+            # Finding the front takes a pass over all trials, so it is done only as often as the bar is drawn.
+            if bar.update() and (front := study.pareto_front):
                 name, *others = study.goals.objectives
                 bar.set_postfix({"front": len(front)} if others else {name: front[0].metrics[name]}, refresh=False)
-            bar.update()
     if not study.pareto_front and (misses := study.nearest_misses):
         lines = (f"  trial {trial.number}: {trial.metrics} at {trial.params}" for trial in misses)
         log.warning("No trial met every constraint. The nearest misses:\n%s", "\n".join(lines))

@@ -5,10 +5,12 @@ import math
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
+import numpy as np
+
 from torchbo.errors import ConfigError, require_known
 from torchbo.expressions import Condition, Rule, parse_condition, parse_rule
 from torchbo.limits import require_within
-from torchbo.parameters import Choice, Parameter, identity
+from torchbo.parameters import Choice, Parameter, identity, is_number
 from torchbo.pool import Pool
 
 Params = dict[str, Any]
@@ -90,6 +92,16 @@ class Space:
         named = dict(zip(self.parameters, numbers, strict=True))
         active = self.activity(named)
         return {name: self.parameters[name].value(number) for name, number in named.items() if active.get(name, True)}
+
+    def broken_rule(self, params: Params) -> str | None:
+        """The text of a rule that the configuration breaks, if there is one."""
+        for rule in self.rules:
+            with np.errstate(all="ignore"):
+                if all(is_number(params.get(name)) for name in rule.names) and not rule.holds(
+                    lambda name: np.float64(params[name])
+                ):
+                    return rule.text
+        return None
 
     def own_values(self, stored: Params) -> Params:
         """Stored values as the choices that they were, where JSON cannot tell them apart: tuples, integer keys."""

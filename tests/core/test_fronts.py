@@ -80,6 +80,12 @@ def test_rules_hold_for_every_proposal_and_prediction():
     assert all(t.params["layers"] * t.params["width"] <= 100 for t in [*study.trials, *study.predicted_front()])
 
 
+def test_an_added_result_that_breaks_a_rule_is_not_best():
+    study = tb.Study(PLANE, constraints=["x / y <= 1"])
+    study.extend([({"x": 1, "y": 0}, 0.0), ({"x": 1, "y": 2}, 5.0)])
+    assert study.best_value == 5
+
+
 GROUPS = {"groups": {"dear": ["f"], "cheap": ["g", "near", "far"]}}
 
 

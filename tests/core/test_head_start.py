@@ -96,7 +96,7 @@ def test_a_stopped_trial_is_never_best():
     study = tb.Study(LINE, early_stopping={"first_step": 1, "reduction": 3})
     assert race(study, [1, 2, 1.5, 3, math.nan]) == [False, False, False, True, True]
     assert [study.tell(*told).state for told in ((0, 0.7), (3, -9.0), (4, None))] == ["completed", "stopped", "failed"]
-    assert study.best.number == 0
+    assert study.best.number == study.recommended.trial == 0
 
 
 def test_a_slow_starter_that_ended_well_lowers_the_bar():

@@ -123,6 +123,7 @@ REFUSALS = {
     "Did you mean 'metric'": lambda: tb.Study(X, early_stopping={"metrik": "a"}),
     "lies outside": lambda: tb.Study(X, beliefs={"lr": 2}),
     "'layers' is missing": lambda: tb.Study(X, start_from={"lr": 0.1}),
+    "breaks the constraint": lambda: tb.Study({"n": tb.Int(1, 9)}, constraints=["n <= 3"], start_from={"n": 5}),
     "the limit is 1,000": lambda: tb.Study({f"x{i}": tb.Float(0, 1) for i in range(1001)}),
     "the limit is 16": lambda: tb.Study(X, direction=["minimize"] * 17),
     "the limit is 10,000": lambda: tb.Study(X).ask(10_001),

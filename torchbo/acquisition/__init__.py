@@ -33,4 +33,7 @@ def choose_acquisition(name: str, goals: Goals, beliefs: bool = False) -> str:
         raise ConfigError("beliefs cannot be combined with groups. Remove one or the other.")
     if name not in ("auto", *usable):
         raise ConfigError(f"acquisition={name} does not work with {need}. Use auto, or one of: {', '.join(usable)}.")
-    return usable[0] if name == "auto" else name
+    if name != "auto":
+        return name
+    # From three objectives on, ParEGO finds as good a front in a fraction of the time.
+    return "parego" if m > 2 and "parego" in usable else usable[0]

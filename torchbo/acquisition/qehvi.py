@@ -24,7 +24,10 @@ class HypervolumeImprovement:
 
     diminishing = True
 
-    def __init__(self, belief: Belief, rng: np.random.Generator, draws: int = 12, widening: float = WIDENING) -> None:
+    def __init__(
+        self, belief: Belief, rng: np.random.Generator, draws: int | None = None, widening: float = WIDENING
+    ) -> None:
+        draws = draws or (12 if belief.m == 2 else 4)  # each draw has its own boxes, which multiply with objectives
         self._belief, self._widening, self._draws = belief, widening, draws
         self._warp = belief.warp.select(slice(belief.m))
         self.reference = ideal_and_reference(belief)[1]

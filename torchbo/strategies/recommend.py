@@ -41,7 +41,8 @@ def predicted_front(history: History, options: Options, untried: bool) -> list[P
             )
             points = found[rows] if len(rows) else found
         crashed = {key for key, trial in zip(keys, history.inside, strict=True) if trial.state == "failed"} - ran.keys()
-        points = points[[row for row, key in enumerate(coding.keys(points).tolist()) if key not in crashed]]
+        eligible = [key in ran or (untried and key not in crashed) for key in coding.keys(points).tolist()]
+        points = points[np.flatnonzero(eligible).tolist()]
         if not len(points):
             return []
         mean, probability = _predict(belief, points)
