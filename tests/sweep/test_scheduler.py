@@ -97,6 +97,24 @@ def test_results_are_recorded_while_a_proposal_is_computed(monkeypatch):
     assert world.starts[2][1] >= 5
 
 
+def test_many_slots_are_refilled_from_spare_trials_while_a_slow_proposal_runs():
+    study = SweptStudy({"x": Float(0, 1)}, strategy="random", n_trials=128)
+    world = World(lambda number, attempt: (32 + number * (number < 32), GOOD))
+
+    def slow(count, spare, meanwhile):
+        trials = study.draft(spare).ask(count)
+        for _ in range(3):
+            meanwhile()
+        return trials
+
+    Scheduler(study, world, world, Limits(slots=32), lambda: world.now, slow).run()
+    assert [trial.state for trial in study.trials] == ["completed"] * 128
+    ends = sorted(began + world.script(number, 0)[0] for number, began in world.starts)
+    waits = [began - freed for (_, began), freed in zip(world.starts[32:], ends, strict=False)]
+    assert waits[0] == 3
+    assert sum(waits[16:]) < len(waits[16:]) / 2
+
+
 def test_an_objection_that_comes_while_proposing_holds_the_trial_back():
     world = World(lambda number, attempt: (1, GOOD))
     world.objection = lambda: "edited" if len(world.study.trials) == 2 else None

@@ -1,5 +1,6 @@
 """What a sweep prints. Trials' own output goes to their folders."""
 
+import operator
 import sys
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
@@ -79,9 +80,20 @@ def finished(study: Study, trial: Trial, log: Path | None) -> str:
     if trial.state == "stopped":
         return f"{head} stopped at step {last_step(trial):g}: {_scores(study, trial.metrics)} | {_pairs(trial.params)}"
     # A configuration's repeats make one result, under the first one's number.
-    leads = any(w.key == trial.key if trial.repeat else w.number == trial.number for w in study.pareto_front)
+    front = [] if _is_beaten(study, trial) else study.pareto_front
+    leads = any(w.key == trial.key if trial.repeat else w.number == trial.number for w in front)
     mark = " (best so far)" if len(study.goals.objectives) == 1 else " (on the front)"
     return f"{head}: {_scores(study, trial.metrics)}{mark * leads} | {_pairs(trial.params)}"
+
+
+def _is_beaten(study: Study, trial: Trial) -> bool:
+    """A quick answer for most trials of a large study, whose front takes a while to find."""
+    goals = study.goals
+    if trial.repeat or goals.groups or not goals.objectives.keys() <= trial.metrics.keys():
+        return False
+    own = goals.losses(trial.metrics)
+    rivals = (t.metrics for t in study.trials if t.state == "completed" and goals.objectives.keys() <= t.metrics.keys())
+    return any(goals.feasible(metrics) and all(map(operator.lt, goals.losses(metrics), own)) for metrics in rivals)
 
 
 def closing(study: Study, describe: Describe, predictions: Sequence[Prediction], results: Path, report: Path) -> None:

@@ -13,11 +13,11 @@ GLANCE_SECONDS = 0.05
 
 
 class SweptStudy(Study):
-    def draft(self) -> Study:
-        """A copy in memory that shares this study's strategy and fits. Asking it holds no lock on this one."""
+    def draft(self, spare: list[Trial]) -> Study:
+        """A copy in memory, with these trials too. It shares the strategy and its fits, and holds no lock here."""
         draft = copy.copy(self)
         draft._ledger = Ledger(None, self._restore)
-        draft._ledger.trials, draft._ledger.settings = self.trials, self._ledger.settings
+        draft._ledger.trials, draft._ledger.settings = self.trials + spare, self._ledger.settings
         return draft
 
 
@@ -27,9 +27,9 @@ class Proposer:
         self._study, self._threads = study, threads
         self._worker = ThreadPoolExecutor(1, "torchbo-proposer")
 
-    def __call__(self, count: int, meanwhile: Callable[[], None]) -> list[Trial]:
-        """The next trials, which are not yet recorded. `meanwhile` may change any trial, but must add none."""
-        future = self._worker.submit(self._ask, self._study.draft(), count)
+    def __call__(self, count: int, spare: list[Trial], meanwhile: Callable[[], None]) -> list[Trial]:
+        """The trials after the spare ones. `meanwhile` may change any trial, and record the spare ones."""
+        future = self._worker.submit(self._ask, self._study.draft(spare), count)
         while not wait([future], GLANCE_SECONDS).done:
             meanwhile()
         return future.result()

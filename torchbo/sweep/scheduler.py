@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Protocol
 
 from torchbo.errors import MissingMetricError, TorchboError
@@ -17,8 +17,11 @@ HOPELESS_FAILURES = 8
 POLL_SECONDS = 0.2
 VERDICT_POLL_SECONDS = 0.05  # With early stopping, a trial may be waiting for an answer.
 
-# Returns the next trials, not yet recorded, and calls the function now and then until it has them.
-Propose = Callable[[int, Callable[[], None]], list[Trial]]
+# A trial that is proposed ahead of time misses a few results, which matters little only when many are pending anyway.
+FEWEST_SLOTS_FOR_SPARES = 16
+
+# Returns the trials that follow the spare ones, not yet recorded, and calls the function now and then meanwhile.
+Propose = Callable[[int, list[Trial], Callable[[], None]], list[Trial]]
 
 
 @dataclass(frozen=True)
@@ -64,6 +67,9 @@ class Scheduler:
         self._study, self._runner, self._host, self._limits, self._clock = study, runner, host, limits, clock
         self._active: dict[int, Status] = {}
         self._waiting: list[int] = []  # Trials that were cut off, to run before new ones.
+        self._spare: list[Trial] = []  # Proposed, and not yet in the study.
+        self._reserve = 0  # Spare trials that would cover the slots that free during one proposal.
+        self._ended = 0
         self._failures: list[Trial] = []  # In this run of the sweep.
         self._succeeded = False
         self._refusal: str | None = None  # Why the runner would not start the last job.
@@ -122,28 +128,43 @@ class Scheduler:
                 results.append((number, result))
         return results
 
+    def _halted(self) -> bool:
+        return bool(self._full_disk or self._refusal or self.timed_out or self._too_many_failures())
+
     def _fill(self) -> bool:
-        """Starts trials in the free slots. Returns False if others ended meanwhile, which calls for another look."""
-        free, undisturbed = max(0, self._limits.slots - len(self._active)), True
+        """Starts trials in the free slots. Returns False if there is news, which calls for another look."""
+        if self._propose is None or not self._active:
+            trials, free = self._take_ready(), self._limits.slots - len(self._active)
+            if free > len(trials) and not self._used_up:
+                trials += self._study.ask(free - len(trials))
+                self._used_up = len(trials) < free
+            self._start(trials)
+            return True
+        self._start(self._take_ready())
+        free = self._limits.slots - len(self._active)
+        if self._used_up or self._waiting or not (free > 0 or len(self._spare) < self._reserve / 2):
+            return True
+        wanted, before = max(0, free) + self._reserve - len(self._spare), self._ended
+        trials = self._propose(wanted, list(self._spare), self._meanwhile)
+        self._spare += trials
+        self._used_up = len(trials) < wanted and self._ended == before
+        if self._limits.slots >= FEWEST_SLOTS_FOR_SPARES:
+            self._reserve = min(self._limits.slots // 4, max(2 * (self._ended - before), self._reserve - 1))
+        return False
+
+    def _meanwhile(self) -> None:
+        self._collect(0)
+        if not (self._halted() or self._host.objection()):
+            self._start(self._take_ready())
+
+    def _take_ready(self) -> list[Trial]:
+        """For the free slots: trials that were cut off, then spare ones, which only now enter the study."""
+        free = max(0, self._limits.slots - len(self._active))
         trials = [self._study.trials[number] for number in self._waiting[:free]]
         del self._waiting[:free]
-        if free > len(trials) and not self._used_up:
-            active = len(self._active)
-            trials += self._ask(free - len(trials))
-            undisturbed = len(self._active) == active
-            self._used_up = undisturbed and len(trials) < free
-        self._start(trials)
-        return undisturbed
-
-    def _ask(self, count: int) -> list[Trial]:
-        if self._propose is None or not self._active:
-            return self._study.ask(count)
-        trials = self._propose(count, lambda: self._collect(0))
-        if self._full_disk or self._too_many_failures() or self.timed_out:
-            return []
-        with self._study.atomic():
-            for trial in trials:
-                self._study.record(trial)
+        while self._spare and len(trials) < free:
+            trials.append(replace(self._spare.pop(0), started=time.time()))
+            self._study.record(trials[-1])
         return trials
 
     def _start(self, trials: list[Trial]) -> None:
@@ -182,7 +203,7 @@ class Scheduler:
         if result is None:
             return
         del self._active[number]
-        self._refusal, self._used_up = None, False
+        self._refusal, self._used_up, self._ended = None, False, self._ended + 1
         # Only once: a trial that fills the disk again after a resume must not block the study for ever.
         if result.out_of_space and not self._study.trials[number].notes.get("ran_out_of_space"):
             self._study.annotate(number, ran_out_of_space=True)
