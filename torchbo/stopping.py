@@ -1,5 +1,7 @@
 """Asynchronous early stopping, and what a stopped curve is worth."""
 
+import itertools
+import operator
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, fields
 from typing import Any
@@ -11,6 +13,7 @@ from torchbo.objectives import SIGNS, Goals
 from torchbo.parameters import is_number
 from torchbo.trial import Trial
 
+RUNGS = 40
 FEWEST_FINISHED = 3
 PROJECTION_DOUBT = 0.3  # a projection's standard error, as a share of the gain that it assumes
 
@@ -36,6 +39,11 @@ class EarlyStopping:
             if not is_number(value := getattr(self, name)) or not least < value < np.inf:
                 raise ConfigError(f"early_stopping.{name} must be a number above {least}, not {value!r}.")
 
+    @property
+    def rungs(self) -> list[float]:
+        """The steps at which trials are judged."""
+        return list(itertools.accumulate([self.reduction] * RUNGS, operator.mul, initial=self.first_step))
+
     def watched(self, goals: Goals) -> dict[str, float]:
         """Metric -> the sign that makes it a loss."""
         signs = dict(zip(goals.objectives, goals.signs, strict=True))
@@ -57,11 +65,7 @@ class EarlyStopping:
         if not watched.keys() <= trial.curves.keys():
             return False
         step = min(trial.curves[name][-1][0] for name in watched)
-        if step < self.first_step:
-            return False
-        rung = self.first_step * self.reduction ** np.floor(
-            np.emath.logn(self.reduction, step / self.first_step) + 1e-9
-        )
+        rung = max((rung for rung in self.rungs if rung <= step), default=-np.inf)
         ends = [t.curves[name][-1][0] for t in trials if t.state == "completed" for name in watched if name in t.curves]
         if previous_step >= rung or (ends and step >= max(ends)):
             return False

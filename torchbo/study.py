@@ -1,5 +1,6 @@
 """Ask for configurations, tell their results."""
 
+import copy
 import math
 import secrets
 import time
@@ -329,6 +330,13 @@ class Study:
 
         header, rows = table.rows(self._ledger.trials, self.space)
         return pandas.DataFrame(rows, columns=header)
+
+    def draft(self, spare: list[Trial]) -> "Study":
+        """A copy in memory, with these trials too. It shares the strategy and its fits, and holds no lock here."""
+        draft = copy.copy(self)
+        draft._ledger = Ledger(None, self._restore)
+        draft._ledger.trials, draft._ledger.settings = self.trials + spare, self._ledger.settings
+        return draft
 
     def atomic(self) -> AbstractContextManager[None]:
         """What is asked, told and added inside is recorded whole, or not at all."""

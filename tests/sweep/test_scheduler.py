@@ -8,7 +8,7 @@ import pytest
 
 from torchbo import Float, Study, TorchboError
 from torchbo.objectives import Goals
-from torchbo.sweep.proposing import Proposer, SweptStudy
+from torchbo.sweep.proposing import Proposer
 from torchbo.sweep.runners.base import Status
 from torchbo.sweep.scheduler import Limits, Scheduler, trial_metrics
 from torchbo.trial_folder import Result
@@ -82,7 +82,7 @@ def test_a_study_with_no_more_to_give_is_not_asked_while_the_last_trial_runs(mon
 
 
 def test_results_are_recorded_while_a_proposal_is_computed(monkeypatch):
-    study, collected = SweptStudy({"x": Float(0, 1)}, strategy="random", n_trials=4), threading.Event()
+    study, collected = Study({"x": Float(0, 1)}, strategy="random", n_trials=4), threading.Event()
     world, propose = World(lambda number, attempt: (5 if number == 1 else 1, GOOD)), study.strategy.propose
 
     def slow(history, q, rng):
@@ -98,7 +98,7 @@ def test_results_are_recorded_while_a_proposal_is_computed(monkeypatch):
 
 
 def test_many_slots_are_refilled_from_spare_trials_while_a_slow_proposal_runs():
-    study = SweptStudy({"x": Float(0, 1)}, strategy="random", n_trials=128)
+    study = Study({"x": Float(0, 1)}, strategy="random", n_trials=128)
     world = World(lambda number, attempt: (32 + number * (number < 32), GOOD))
 
     def slow(count, spare, meanwhile):

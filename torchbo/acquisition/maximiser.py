@@ -74,7 +74,7 @@ class Maximiser:
     def _evaluate(self, score: Score, points: Tensor) -> Tensor:
         """Points that are not allowed score minus infinity, and only they do."""
         lowest = torch.finfo(points.dtype).min
-        with torch.no_grad():
+        with torch.inference_mode():
             scores = torch.cat([score(chunk) for chunk in points.split(CHUNK)]).nan_to_num(lowest)
         return scores.masked_fill(~self._coding.allowed(points, self._taken), -math.inf)
 

@@ -14,7 +14,7 @@ from torch import Tensor
 from torchbo.surrogates.kernel import distances, matern_slope, mixed_kernel
 
 MAX_STEPS = 15
-TOLERANCE = 0.05  # nats that the next step promises
+TOLERANCE = 0.05  # nats that the next step promises; with over 100 results, steps cost more and matter less
 LARGEST_STEP = 1.5
 JOINT, NOISE, MAIN, PAIRS = range(-4, 0)  # columns of the hyperparameters
 KERNEL_VARIANCES = [JOINT, MAIN, PAIRS]
@@ -132,11 +132,13 @@ def likelihood_terms(data: Data, hyperparameters: Tensor) -> tuple[Tensor, Tenso
     return loss.masked_fill(failed, math.inf), gradient, 0.5 * moved.mT @ moved
 
 
-def fit_hyperparameters(data: Data, prior: Prior, start: Tensor | None = None) -> Tensor:
+@torch.inference_mode()
+def fit_hyperparameters(data: Data, prior: Prior) -> Tensor:
     """b x (d + 4). A step that fails or does not improve is shortened, so at worst the prior's mode is returned."""
-    best = trying = prior.mean.expand(len(data.targets), -1) if start is None else start
+    best = trying = prior.mean.expand(len(data.targets), -1)
     lowest, promise = best.new_full((2, len(best)), math.inf)
     direction, reach = torch.zeros_like(best), torch.ones_like(lowest)
+    tolerance = TOLERANCE * max(1.0, len(data.features) / 100) ** 2
     for _ in range(MAX_STEPS):
         loss, gradient, curvature = likelihood_terms(data, trying)
         pull = (trying - prior.mean) * prior.precision
@@ -150,7 +152,7 @@ def fit_hyperparameters(data: Data, prior: Prior, start: Tensor | None = None) -
         best, direction = torch.where(better[:, None], trying, best), torch.where(better[:, None], step, direction)
         lowest, promise = torch.where(better, loss, lowest), torch.where(better, gain, promise)
         reach = torch.where(better, reach * 1.5, reach * 0.4).clamp_max(1)
-        if (promise * reach < TOLERANCE).all():
+        if (promise * reach < tolerance).all():
             break
         trying = (best - reach[:, None] * direction).clamp(prior.low, prior.high)
     return best

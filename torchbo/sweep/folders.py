@@ -1,7 +1,6 @@
 """Gives each attempt at a trial a folder of its own, and finds it again."""
 
 import itertools
-import operator
 import os
 from pathlib import Path
 
@@ -16,8 +15,6 @@ from torchbo.sweep.search import Search
 from torchbo.trial import Trial
 from torchbo.trial_folder import TrialFolder
 
-_RUNGS = 40  # Past these, a verdict still arrives, a step later.
-
 
 class Folders:
     def __init__(self, app: App, search: Search, study: Study, storage: Path, group_key: str) -> None:
@@ -25,7 +22,7 @@ class Folders:
         # Folders are stored relative to the study's file, so that the two can be moved together.
         self._base = storage.parent.resolve()
         written = OmegaConf.to_container(app.config.hydra.sweep, resolve=False)
-        self._rungs = _rungs(study)
+        self._rungs = stopping.rungs if (stopping := study.definition.stopping) else []
         self._numbered = isinstance(written, dict) and written["subdir"] == "${hydra.job.num}"
 
     def of(self, trial: Trial) -> TrialFolder | None:
@@ -60,13 +57,3 @@ class Folders:
             return str(config.hydra.sweep.subdir)
         finally:
             HydraConfig.instance().cfg = before
-
-
-def _rungs(study: Study) -> list[float]:
-    """The steps at which early stopping compares trials, and a trial therefore waits for a verdict."""
-    if (stopping := study.definition.stopping) is None:
-        return []
-    steps = itertools.accumulate(
-        itertools.repeat(stopping.reduction, _RUNGS), operator.mul, initial=stopping.first_step
-    )
-    return list(steps)

@@ -1,28 +1,17 @@
 """Computes a proposal in a thread, so that the sweeper can attend to the running trials meanwhile."""
 
-import copy
 import sys
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor, wait
 
-from torchbo.ledger import Ledger
 from torchbo.study import Study
 from torchbo.trial import Trial
 
 GLANCE_SECONDS = 0.05
 
 
-class SweptStudy(Study):
-    def draft(self, spare: list[Trial]) -> Study:
-        """A copy in memory, with these trials too. It shares the strategy and its fits, and holds no lock here."""
-        draft = copy.copy(self)
-        draft._ledger = Ledger(None, self._restore)
-        draft._ledger.trials, draft._ledger.settings = self.trials + spare, self._ledger.settings
-        return draft
-
-
 class Proposer:
-    def __init__(self, study: SweptStudy, threads: int | None) -> None:
+    def __init__(self, study: Study, threads: int | None) -> None:
         """`threads` are the cores that a free slot leaves idle, where trials share this machine."""
         self._study, self._threads = study, threads
         self._worker = ThreadPoolExecutor(1, "torchbo-proposer")

@@ -24,7 +24,7 @@ from torchbo.sweep.folders import Folders
 from torchbo.sweep.head_start import by_name, start_from
 from torchbo.sweep.interrupts import Interrupted, Interrupts
 from torchbo.sweep.preflight import check_search
-from torchbo.sweep.proposing import Proposer, SweptStudy
+from torchbo.sweep.proposing import Proposer
 from torchbo.sweep.runners.base import Backend, Job
 from torchbo.sweep.scheduler import Limits, Scheduler, first_failure
 from torchbo.sweep.search import Search, read_search
@@ -40,7 +40,7 @@ def run_sweep(app: App, arguments: Sequence[str], settings: Settings, runner: Ba
     search = read_search(app, arguments, settings)
     examples = check_search(app, search, Space(search.varied, search.conditions, settings.constraints))
     space = Space(search.parameters, search.conditions, settings.constraints, search.pool)
-    study = SweptStudy(
+    study = Study(
         None if search.pool else search.parameters,
         pool=search.pool,
         repeats={name: choice.values for name, choice in search.repeats.items()},
@@ -62,7 +62,7 @@ class Session:
         app: App,
         search: Search,
         settings: Settings,
-        study: SweptStudy,
+        study: Study,
         examples: list[Params],
         runner: Backend,
         interrupts: Interrupts,
