@@ -136,7 +136,7 @@ def correlations_with_rejection_sampling(seed, draws=40_000):
     search, singles = EntropySearch(belief, fronts, belief.points), [truth([row]) for row in range(20)]
     batches = [rng.choice(20, 3, replace=False) for _ in range(12)]
     pairs = [(singles, search.gains(grid)), (singles, search(grid)), ([*map(truth, batches)], [*map(ours, batches)])]
-    return [np.corrcoef(expected, np.array(found))[0, 1] for expected, found in pairs]
+    return [np.corrcoef(expected, np.array([float(value) for value in found]))[0, 1] for expected, found in pairs]
 
 
 def test_information_follows_rejection_sampling():
