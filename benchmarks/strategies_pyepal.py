@@ -14,8 +14,8 @@ import pandas
 import torch
 
 import torchbo as tb
-from torchbo.pareto import pareto_mask
 from torchbo.strategies.epal_rules import DISCARDED, LABELS, PARETO, beta, classify, dominated, interval, widest
+from torchbo.surrogates.tensors import pareto_mask
 
 LEFT_OUT = {
     "intersect": "intervals are made afresh at each step, and never intersected",

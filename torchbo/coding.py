@@ -16,6 +16,7 @@ from torchbo.space import Params, Space
 
 Array = Any  # a NumPy array or a torch tensor
 _LARGEST_GRID = 2**24  # entries (points times parameters) that are worth enumerating to prove a space used up
+_FEW_PAIRS = 2**17  # of keys, which are quicker to compare than to sort
 _DRAW_ROUNDS = 10  # each twice the size of the last
 
 
@@ -23,8 +24,8 @@ class Coding:
     """`xp` is the array library, and `array(values, dtype=)` puts values where that library computes."""
 
     def __init__(self, space: Space, xp: ModuleType = np, array: Callable[..., Array] = np.asarray) -> None:
-        self.space, self.xp, self._array = space, xp, array
-        self.array = partial(array, dtype=xp.float64)
+        self.space, self.xp = space, xp
+        self.array, self.indices = partial(array, dtype=xp.float64), partial(array, dtype=xp.int64)
         self.axes = [parameter.axis for parameter in space.parameters.values()]
         low, high, log, real, ordered = np.array(self.axes, dtype=float).T
         edges = np.stack([low, high]) + np.outer([-0.5, 0.5], 1 - real)
@@ -32,7 +33,7 @@ class Coding:
         self.low, self.high, self._start, self._span = map(self.array, (low, high, start, end - start))
         self._log, self.real, self.ordered = (array(flags > 0, dtype=xp.bool) for flags in (log, real, ordered))
         self._any_log, self.any_real = bool(log.any()), bool(real.any())
-        self._salt = array(np.random.default_rng(0).integers(2**62, size=len(space)) * 2 + 1, dtype=xp.int64)
+        self._salt = self.indices(np.random.default_rng(0).integers(2**62, size=len(space)) * 2 + 1)
 
     def numbers(self, points: Array) -> Array:
         """The axis numbers of the cells that points lie in."""
@@ -44,8 +45,8 @@ class Coding:
         return xp.where(points <= 0, self.low, xp.where(points >= 1, self.high, numbers)) if self._any_log else numbers
 
     def points(self, numbers: Array) -> Array:
-        """The snapped points at these axis numbers."""
-        xp, raw = self.xp, numbers
+        """The snapped points at these axis numbers, which may be on the host."""
+        xp, raw = self.xp, (numbers := self.array(numbers))
         if self._any_log:
             raw = xp.where(self._log, xp.log(xp.where(self._log, raw, 1.0)), raw)
         points = (raw - self._start) / self._span
@@ -58,8 +59,17 @@ class Coding:
         if not self.space.pool:
             return [self.space.params(row) for row in self.numbers(points).tolist()]
         # A pool's own numbers, so that reals come back to the last digit.
-        rows = [int((self.pool[1] == key).nonzero()[0][0]) for key in self.keys(points)]
-        return [self.space.params(row) for row in self.space.pool.numbers[rows].tolist()]
+        keys, listed = self.keys(points), self.pool[1]
+        rows = np.flatnonzero(self.on_host(self.among(listed, keys)))
+        row_of = dict(zip(listed[self.indices(rows)].tolist()[::-1], rows[::-1], strict=True))
+        return [self.space.params(self.space.pool.numbers[row_of[key]].tolist()) for key in keys.tolist()]
+
+    def on_host(self, values: Array) -> np.ndarray:
+        return values if self.xp is np else values.cpu().numpy()
+
+    def where(self, chosen: np.ndarray) -> Array:
+        """The rows that a mask on the host picks."""
+        return self.indices(np.flatnonzero(chosen))
 
     @property
     def pool(self) -> tuple[Array, Array]:
@@ -67,13 +77,13 @@ class Coding:
         assert self.space.pool
         cache, where = self.space.pool.cache, (self.xp.__name__, str(getattr(self.low, "device", "")))
         if where not in cache:
-            points = self.points(self.array(self.space.pool.numbers))
+            points = self.points(self.space.pool.numbers)
             cache[where] = points, self.keys(points)
         return cache[where]
 
     def encode(self, configurations: Sequence[Params]) -> Array:
         rows = np.array([self.space.numbers(params) for params in configurations], dtype=float)
-        return self.points(self.array(rows.reshape(-1, len(self.space))))
+        return self.points(rows.reshape(-1, len(self.space)))
 
     def _columns(self, numbers: Array) -> dict[str, Array]:
         return {name: numbers[..., column] for column, name in enumerate(self.space.parameters)}
@@ -98,7 +108,7 @@ class Coding:
         def values(name: str) -> Array:
             parameter = self.space.parameters[name]
             if isinstance(parameter, Choice):
-                return self.array(parameter.values)[self._array(columns[name], dtype=self.xp.int64)]
+                return self.array(parameter.values)[self.indices(columns[name])]
             return parameter.origin + columns[name] * parameter.step if isinstance(parameter, Int) else columns[name]
 
         for rule in self.space.rules:
@@ -111,17 +121,24 @@ class Coding:
 
     def keys(self, points: Array) -> Array:
         """A 64-bit hash of each snapped point. Reals within a billionth of their range count as the same."""
-        return (self._array(self.xp.round(points * 2.0**30), dtype=self.xp.int64) * self._salt).sum(-1)
+        return (self.indices(self.xp.round(points * 2.0**30)) * self._salt).sum(-1)
+
+    def among(self, keys: Array, others: Array) -> Array:
+        """As `isin`, which waits for a GPU and sorts both sides."""
+        if len(keys) <= 32 or len(keys) * len(others) <= _FEW_PAIRS:
+            return (keys[:, None] == others).any(1)
+        others = others[others.argsort()]
+        return others[self.xp.searchsorted(others[:-1], keys)] == keys
 
     def allowed(self, points: Array, taken: Array) -> Array:
         """Which snapped points are legal, and not among the `taken` keys."""
-        return self.legal(points) & ~self.xp.isin(self.keys(points), taken)
+        return self.legal(points) & ~self.among(self.keys(points), taken)
 
     def fresh(self, points: Array, taken: Array) -> Array:
         """The allowed points, each once, in their order."""
-        points = points[self.allowed(points, taken)]
-        first = np.unique(np.array(self.keys(points).tolist(), dtype=np.int64), return_index=True)[1]
-        return points[self._array(np.sort(first), dtype=self.xp.int64)]
+        rows = np.flatnonzero(self.on_host(self.allowed(points, taken)))
+        first = np.unique(self.on_host(self.keys(points))[rows], return_index=True)[1]
+        return points[self.indices(rows[np.sort(first)])]
 
     def grid(self) -> Array:
         """Every combination of values of a finite space, or every row of a pool."""
@@ -146,7 +163,7 @@ class Coding:
             found = self.fresh(self.xp.concatenate([found, drawn]), taken)
             if len(found) < count and whole:
                 grid = self.grid()
-                order = self._array(rng.permutation(len(grid)), dtype=self.xp.int64)
+                order = self.indices(rng.permutation(len(grid)))
                 return self.fresh(self.xp.concatenate([found, grid[order]]), taken)[:count]
             if len(found) >= count:
                 break
@@ -154,20 +171,18 @@ class Coding:
 
     def _draw(self, count: int, rng: np.random.Generator) -> Array:
         if self.space.pool:
-            return self.pool[0][self._array(rng.integers(len(self.pool[0]), size=count), dtype=self.xp.int64)]
+            return self.pool[0][self.indices(rng.integers(len(self.pool[0]), size=count))]
         return self.snap(self.array(rng.random((count, len(self.space)))))
 
     def nearby(self, parents: Array, count: int, rng: np.random.Generator, extra: float) -> Array:
-        """About `count` points near the parents: moves from them, or the nearest rows of a pool."""
+        """About `count` points near the parents: moves from them, or (in torch) the nearest rows of a pool."""
         if not self.space.pool:
-            return self.move(
-                parents[self._array(rng.permutation(count) % len(parents), dtype=self.xp.int64)], rng, extra
-            )
-        rows, parents = self.pool[0], parents[self._array(rng.permutation(len(parents))[:16], dtype=self.xp.int64)]
-        gaps = (rows * rows).sum(-1) - 2 * parents @ rows.T
-        each = min(len(rows), -(-count // len(parents)))
-        nearest = gaps.argsort(-1)[:, :each] if self.xp is np else gaps.topk(each, largest=False).indices
-        return rows[nearest.reshape(-1)]
+            return self.move(parents[self.indices(rng.permutation(count) % len(parents))], rng, extra)
+        rows, parents = self.pool[0], parents[self.indices(rng.permutation(len(parents))[:16])]
+        each, lengths = min(len(rows), -(-count // len(parents))), self.xp.einsum("nd,nd->n", rows, rows)
+        # One parent at a time, since a pool may have millions of rows.
+        nearest = [lengths.addmv(rows, parent, alpha=-2).topk(each, largest=False).indices for parent in parents]
+        return rows[self.xp.concatenate(nearest)]
 
     def move(self, points: Array, rng: np.random.Generator, extra: float = 0.5) -> Array:
         """A neighbour of each point: one parameter changes, and on average `extra` others.

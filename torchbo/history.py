@@ -10,6 +10,7 @@ import numpy as np
 
 from torchbo.errors import ConfigError
 from torchbo.objectives import Goals
+from torchbo.pareto import undominated
 from torchbo.space import Space
 from torchbo.stopping import projected_losses
 from torchbo.trial import Metrics, Trial
@@ -116,11 +117,9 @@ class History:
         if self.space.rules:  # an added result may break one, and so may an old one after a resume
             usable = [trial for trial in usable if not self.space.broken_rule(trial.params)]
         usable.sort(key=lambda trial: goals.losses(trial.metrics))
-        if len(goals.objectives) == 1 or not usable:
+        if len(goals.objectives) == 1:
             return usable[:1]
-        import moocore
-
-        keep = moocore.is_nondominated([goals.losses(trial.metrics) for trial in usable], keep_weakly=True)
+        keep = undominated([goals.losses(trial.metrics) for trial in usable], keep_equal=True)
         return [trial for trial, kept in zip(usable, keep, strict=True) if kept]
 
     def nearest_misses(self) -> list[Trial]:

@@ -8,6 +8,10 @@ LIMITS = {
     "objectives": (16, "Turn some into constraints."),
     "constrained metrics": (64, "Combine some into one."),
     "trials in one ask": (10_000, "Ask several times."),
+    "trials in one batch of a GP": (1_000, "Ask for fewer at once, or use strategy=es or moead."),
+    "trials in one batch of pesmoc": (256, "Ask for fewer at once, or use another acquisition."),
+    "trials in a study": (200_000, "Keep the best and a sample of the rest, or start a new study from those."),
+    "results for surrogate()": (20_000, "It is an exact GP. Use predicted_front(), or a study of a sample."),
     "rows in a pool": (2_000_000, "Use a sample of it."),
 }
 

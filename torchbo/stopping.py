@@ -11,6 +11,7 @@ import numpy as np
 from torchbo.errors import ConfigError, MissingMetricError, require_known
 from torchbo.objectives import SIGNS, Goals
 from torchbo.parameters import is_number
+from torchbo.pareto import front_ranks
 from torchbo.trial import Trial
 
 RUNGS = 40
@@ -80,21 +81,14 @@ class EarlyStopping:
         if not np.isfinite(losses(trial)).all():
             return True
         if len(finished) < FEWEST_FINISHED:
-            ranks = _ranks([losses(t) for t in (trial, *rivals)])
+            ranks = front_ranks([losses(t) for t in (trial, *rivals)])
             return bool(len(ranks) > self.reduction and (ranks < ranks[0]).sum() >= len(ranks) / self.reduction)
-        standing = _ranks([goals.losses(t.metrics) for t in finished])
+        standing = front_ranks([goals.losses(t.metrics) for t in finished])
         cut = np.sort(standing)[max(2, len(finished) // 2) - 1]
-        ranks = _ranks([losses(trial), *(losses(t) for t, rank in zip(finished, standing, strict=True) if rank <= cut)])
+        ranks = front_ranks(
+            [losses(trial), *(losses(t) for t, rank in zip(finished, standing, strict=True) if rank <= cut)]
+        )
         return bool(ranks[0] > ranks[1:].max())
-
-
-def _ranks(losses: list[list[float]]) -> np.ndarray:
-    """Numbers that order the rows by the front that they lie on."""
-    if len(losses[0]) == 1:
-        return np.array(losses)[:, 0]
-    import moocore
-
-    return moocore.pareto_rank(losses)
 
 
 def parse_early_stopping(given: Any) -> EarlyStopping | None:

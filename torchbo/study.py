@@ -7,6 +7,7 @@ import time
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -19,7 +20,7 @@ from torchbo.definition import (
     parse_repeats,
     stored_parameters,
 )
-from torchbo.devices import check_device, choose_device
+from torchbo.devices import Placement, check_device
 from torchbo.errors import ConfigError, TorchboError
 from torchbo.head_start import read_head_start
 from torchbo.history import History
@@ -316,7 +317,8 @@ class Study:
 
         if not (history := self.history).can_be_modelled:
             raise TorchboError("There is no surrogate yet: it needs two results for each metric.")
-        belief = fit_belief(history, choose_device(self.options.device, len(history.inside)), exact=True)
+        require_within("results for surrogate()", results := len(history.inside))
+        belief = Placement(self.options.device).run(partial(fit_belief, history, exact=True), results)
         return build_surrogate(belief, self.goals.metrics)
 
     def classify(self) -> "pandas.DataFrame":

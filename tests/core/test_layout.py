@@ -11,8 +11,8 @@ import pytest
 PACKAGE = Path(__file__).parents[2] / "torchbo"
 ROWS = [
     "errors limits parameters expressions pool space coding trial objectives stopping history hunches progress"
-    " table devices",
-    "surrogates pareto sheets",
+    " table devices pareto",
+    "surrogates sheets",
     "acquisition",
     "strategies store ledger trial_folder definition planning head_start",
     "study loop lightning",

@@ -118,10 +118,10 @@ def test_hypervolume_improvement_matches_monte_carlo_in_the_metrics_units(device
 @given(st.integers(2, 4), st.integers(1, 12), st.integers(0, 1000))
 def test_open_boxes_are_what_the_hypervolume_leaves(m, count, seed):
     fronts = np.random.default_rng(seed).integers(0, 7, (count, 2, m)) / 5  # with ties, and points past the reference
-    boxes = OpenBoxes(torch.ones(m, dtype=torch.float64), 2)
-    for losses in torch.tensor(fronts):
+    boxes = OpenBoxes(np.ones(m), 2)
+    for losses in fronts:
         boxes.insert(losses)
-    volumes = (boxes.upper - boxes.lower.clamp_min(0)).prod(-1)
+    volumes = (boxes.upper - boxes.lower.clip(0)).prod(-1)
     for front in range(2):
         expected = 1 - moocore.hypervolume(fronts[:, front], ref=np.ones(m))
         assert volumes[boxes.front == front].sum().item() == pytest.approx(expected)

@@ -12,9 +12,10 @@ import torchbo as tb
 from torchbo.acquisition import ep
 from torchbo.acquisition.pesmoc import EntropySearch, sample_fronts
 from torchbo.surrogates.belief import Belief, Limits
+from torchbo.surrogates.conditioning import condition
 from torchbo.surrogates.fitting import Data
-from torchbo.surrogates.gp import condition
-from torchbo.surrogates.kernel import Features, torch_coding
+from torchbo.surrogates.kernel import Features
+from torchbo.surrogates.tensors import torch_coding
 
 
 def table(values, dtype=torch.float64):
@@ -88,16 +89,8 @@ def line_problem(rng, constraints):
     r = math.sqrt(5) * np.abs(grid[rows].numpy() - grid[rows].numpy().T) / 0.2
     targets = coding.array(rng.multivariate_normal(np.zeros(4), (1 + r + r * r / 3) * np.exp(-r) + 0.01 * np.eye(4), b))
     ones = torch.ones_like(targets)
-    data = Data(
-        features(grid[rows]),
-        features.owner,
-        features.effects(features(grid[rows])),
-        targets,
-        ones,
-        0 * ones,
-        True,
-    )
-    gp = condition(features, data, coding.array([[0.2, 1.0, 0.01, 1e-12, 1e-12]] * b).log())
+    data = Data(features(grid[rows]), features.owner, targets, ones, 0 * ones, True)
+    gp = condition(features, data, coding.array([[0.2, 0.01, 1.0, 1e-12, 1e-12]] * b).log())
     limits = Limits(list(range(2, b)), ones[2:, :1, None], 0 * ones[2:, :1, None])
     return Belief(gp, None, None, 2, limits, None, grid[rows], data), grid
 

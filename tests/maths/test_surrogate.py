@@ -14,12 +14,17 @@ import torchbo as tb
 from torchbo.acquisition.botorch import TorchboAcquisition
 from torchbo.surrogates import fitting
 from torchbo.surrogates.belief import fit_belief
+from torchbo.surrogates.conditioning import condition_sparsely
 from torchbo.surrogates.draws import FunctionDraws
-from torchbo.surrogates.gp import condition_sparsely
 
 
 def hyperparameters_of(gp):
-    return torch.cat([gp.lengthscales, gp.variances[:, :1], gp.noise, gp.variances[:, 1:]], 1).log()
+    return torch.cat([gp.kernel.lengthscales, gp.noise, gp.kernel.variances], 1).log()
+
+
+def likelihood_terms(belief, hyperparameters):
+    likenesses = fitting.effect_likenesses(belief.gp.kernel.features.effects(belief.data.features))
+    return fitting.likelihood_terms(belief.data, likenesses, hyperparameters)
 
 
 class Stock(gpytorch.models.ExactGP):
@@ -29,11 +34,11 @@ class Stock(gpytorch.models.ExactGP):
         rows, gp, kernels = belief.data.observed[box] > 0, belief.gp, gpytorch.kernels
         likelihood = gpytorch.likelihoods.GaussianLikelihood(noise_constraint=gpytorch.constraints.Positive())
         super().__init__(self.inputs(belief.points[rows]), belief.data.targets[box, rows], likelihood)
-        self.mean, self.variances = gpytorch.means.ConstantMean(), gp.variances[box]
+        self.mean, self.variances = gpytorch.means.ConstantMean(), gp.kernel.variances[box]
         self.matern = kernels.MaternKernel(2.5, ard_num_dims=7)
         self.cosines = torch.nn.ModuleList(kernels.CosineKernel() for _ in range(3))
         self.to(belief.points)
-        self.matern.lengthscale = gp.lengthscales[box, [0, 1, 2, 3, 4, 4, 4]]
+        self.matern.lengthscale = gp.kernel.lengthscales[box, [0, 1, 2, 3, 4, 4, 4]]
         for harmonic, cosine in enumerate(self.cosines, 1):
             cosine.period_length = belief.points.new_tensor(np.pi / (2.5 * harmonic))
         self.mean.constant, likelihood.noise = gp.constant[box, 0], gp.noise[box]
@@ -61,7 +66,7 @@ def partly_measured(device):
 @pytest.mark.parametrize("box", [0, 1])
 def test_likelihood_and_posterior_match_stock_gpytorch(device, box):
     belief = belief_of(partly_measured(device))
-    points, loss = random_points(belief, 8), fitting.likelihood_terms(belief.data, hyperparameters_of(belief.gp))[0]
+    points, loss = random_points(belief, 8), likelihood_terms(belief, hyperparameters_of(belief.gp))[0]
     at = belief.gp.locate(points)
     with torch.device(device), gpytorch.settings.fast_computations(False, False, False):
         stock = Stock(belief, box)
@@ -78,9 +83,9 @@ def test_closed_form_gradient_matches_finite_differences(device):
     study.add(study.trials[0].params, {"loss": 0.7}, errors={"loss": 0.2})
     belief = belief_of(study)
     at = hyperparameters_of(belief.gp) + 0.3
-    gradient = fitting.likelihood_terms(belief.data, at)[1]
+    gradient = likelihood_terms(belief, at)[1]
     for column, step in enumerate(1e-5 * torch.eye(at.shape[1], dtype=at.dtype, device=device)):
-        up, down = (fitting.likelihood_terms(belief.data, at + sign * step)[0] for sign in (1, -1))
+        up, down = (likelihood_terms(belief, at + sign * step)[0] for sign in (1, -1))
         torch.testing.assert_close(gradient[:, column], (up - down) / 2e-5, atol=1e-5, rtol=1e-5)
 
 
@@ -92,7 +97,7 @@ def test_fit_reaches_the_optimum_that_scipy_finds(seed):
     prior = fitting.default_prior(5, belief.points)
 
     def objective(row):
-        loss, gradient, _ = fitting.likelihood_terms(belief.data, torch.tensor(row)[None])
+        loss, gradient, _ = likelihood_terms(belief, torch.tensor(row)[None])
         gap = torch.tensor(row) - prior.mean
         return (loss + (gap * gap * prior.precision).sum() / 2).item(), (gradient[0] + gap * prior.precision).numpy()
 
@@ -185,7 +190,7 @@ def test_stock_botorch_acquisitions_run_on_the_surrogate():
 def test_sparse_gp_is_exact_when_every_result_is_an_inducing_point(device):
     belief = belief_of(partly_measured(device))
     rows, points = torch.arange(len(belief.points), device=device), random_points(belief, 8)
-    sparse = condition_sparsely(belief.gp.features, belief.data, rows, hyperparameters_of(belief.gp))
+    sparse = condition_sparsely(belief.gp.kernel.features, belief.data, rows, hyperparameters_of(belief.gp))
     for found, expected in zip(sparse.locate(points)[2:], belief.gp.locate(points)[2:], strict=True):
         torch.testing.assert_close(found, expected, atol=1e-4, rtol=0)
     rng, at = np.random.default_rng(0), sparse.locate(belief.points[:8])

@@ -58,7 +58,7 @@ def test_beta():
 
 @pytest.mark.parametrize("m", [1, 2, 3, 5])
 def test_labels_agree_with_the_rules_applied_pair_by_pair(m, device, monkeypatch):
-    monkeypatch.setattr(epal_rules, "PAIRS_AT_ONCE", 100)
+    monkeypatch.setattr(epal_rules, "chunk_rows", lambda *_, least: 3)
 
     def beats(first, second):
         return (first <= second).all() and (first < second).any()
@@ -164,19 +164,6 @@ def test_screening_a_large_pool_leaves_the_labels(device, monkeypatch):
     screened = study.classify()
     assert (whole.label == screened.label).mean() > 0.998 and whole.label.nunique() == 3
     assert ((whole.cost_low - screened.cost_low).abs() > 1e-9).mean() > 0.5
-
-
-def test_threads_change_no_prediction(monkeypatch):
-    study = make()
-    study.extend((row, truth(**row)) for row in POOL[:20].to_dict("records"))
-    alone = study.classify()
-    monkeypatch.setattr(epal_step, "DESIGNS_PER_TASK", 64)
-    threads = torch.get_num_threads()
-    torch.set_num_threads(2)
-    try:
-        pandas.testing.assert_frame_equal(study.classify(), alone)
-    finally:
-        torch.set_num_threads(threads)
 
 
 def test_equal_rows_are_one_design():

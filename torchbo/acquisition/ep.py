@@ -149,4 +149,4 @@ def condition_batch(mean: Tensor, covariance: Tensor, m: int, present: Tensor, d
     safe = variance.clamp_min(LEAST_VARIANCE).masked_fill(~factors.dominance, 1.0)
     tau = damping * matched_sites(centre, safe, factors)[0].clamp_min(0)
     identity = torch.eye(n, dtype=mean.dtype, device=mean.device)
-    return torch.linalg.solve(identity + covariance @ site_precision(tau, m), covariance[..., p:])[..., p:, :]
+    return torch.linalg.solve_ex(identity + covariance @ site_precision(tau, m), covariance[..., p:])[0][..., p:, :]

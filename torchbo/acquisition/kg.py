@@ -6,8 +6,10 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from torchbo.acquisition.base import Acquisition
 from torchbo.acquisition.fantasies import Fantasies
 from torchbo.surrogates.belief import Belief
+from torchbo.surrogates.gp import Located
 
 OPTIONS = 10  # results that might be recommended; the batch's points and the candidate are options too
 FAR = 30.0
@@ -27,20 +29,20 @@ def expected_drop(intercepts: Tensor, slopes: Tensor) -> Tensor:
     return -(intercepts * (cdf[1] - cdf[0]) + slopes * (pdf[0] - pdf[1])).sum(-1)
 
 
-class KnowledgeGradient:
+class KnowledgeGradient(Acquisition):
     """In log form, times the probability that the candidate is feasible."""
 
     diminishing = False
 
     def __init__(self, belief: Belief, rng: np.random.Generator, draws: int = 8) -> None:
-        self._belief, self._rng, self._draws = belief, rng, draws
-        self._options = belief.at_results.take(belief.contenders(OPTIONS))
+        self.gp, self._belief, self._rng, self._draws = belief.gp, belief, rng, draws
+        self._options = belief.locate_contenders(OPTIONS)
         self._fantasies = Fantasies(belief, self._options.take(slice(0)), 1, rng)
         self._alone = True
         self._given = self._fantasies.given(self._options)
 
     def add(self, points: Tensor) -> None:
-        located = self._belief.gp.locate(points)
+        located = self.gp.locate(points)
         if self._alone:
             self._fantasies, self._alone = Fantasies(self._belief, located, self._draws, self._rng), False
         else:
@@ -50,15 +52,14 @@ class KnowledgeGradient:
         self._options = options.take(options.mean[0].argsort()[: 2 * OPTIONS])
         self._given = self._fantasies.given(self._options)
 
-    def __call__(self, points: Tensor) -> Tensor:
-        gp, limits = self._belief.gp, self._belief.limits
-        located = gp.locate(points)
+    def score(self, located: Located) -> Tensor:
+        gp, limits = self.gp, self._belief.limits
         mean, variance, loadings = self._fantasies.given(located)
         link = gp.covariance(located, self._options)[0] - loadings[0] @ self._given.loadings[0].T
         slopes = torch.cat([link, variance[0, :, None]], -1) / (variance[0] + gp.noise[0]).sqrt()[:, None]
         worst = self._belief.data.targets[0].max()
         others = self._given.mean[0].where(limits.met(self._given.mean), worst).T
-        intercepts = torch.cat([others.expand(len(points), -1, -1), mean[0, ..., None]], -1)
+        intercepts = torch.cat([others.expand(len(link), -1, -1), mean[0, ..., None]], -1)
         # A candidate can be recommended only once it is measured, so a lead that it has already counts as a gain.
         lead = (others.amin(-1) - mean[0]).clamp_min(0)
         logs = (lead + expected_drop(intercepts, slopes[:, None])).clamp_min(1e-300).log()

@@ -6,28 +6,30 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from torchbo.acquisition.base import Acquisition
 from torchbo.acquisition.fantasies import Fantasies
 from torchbo.acquisition.reference import ideal_and_reference
 from torchbo.surrogates.belief import Belief
+from torchbo.surrogates.gp import Located
 
 NODES = 8
 
 
-class ParEGO:
+class ParEGO(Acquisition):
     """The scalar is max_k (loss_k - reference_k) / weight_k, so only what beats the reference point improves it."""
 
     diminishing = False
 
     def __init__(self, belief: Belief, rng: np.random.Generator, draws: int = 8) -> None:
-        self._belief, self._rng = belief, rng
+        self.gp, self._belief, self._rng = belief.gp, belief, rng
         ideal, reference = ideal_and_reference(belief)
         self._reference, self._extent = reference[:, None, None], (reference - ideal).clamp_min(0.1)[:, None, None]
-        self._fantasies = Fantasies(belief, belief.at_results.take(belief.contenders(32)), draws, rng)
+        self._fantasies = Fantasies(belief, belief.locate_contenders(32), draws, rng)
         self._nodes = belief.coding.array((np.arange(NODES) + 0.5) / NODES)
         self._draw_weights()
 
     def add(self, points: Tensor) -> None:
-        self._fantasies.add(self._belief.gp.locate(points))
+        self._fantasies.add(self.gp.locate(points))
         self._draw_weights()
 
     def _draw_weights(self) -> None:
@@ -40,8 +42,8 @@ class ParEGO:
     def scaled(self, values: Tensor) -> Tensor:
         return (values[: self._belief.m] - self._reference) / self.weights
 
-    def __call__(self, points: Tensor) -> Tensor:
-        mean, deviation = self._fantasies.predict(points)
+    def score(self, located: Located) -> Tensor:
+        mean, deviation = self._fantasies.predict(located)
         centre, spread = self.scaled(mean), deviation[: self._belief.m] / self.weights
         # The improvement is the integral, up to the best, of the probability that every term is below t.
         start, binding = (centre - 2.5 * spread).max(0)

@@ -19,6 +19,7 @@ from torchbo.surrogates.gp import Located
 SAMPLES = 20
 FRONT_SIZE = 5
 RIVALS = 24  # results that must not dominate a sampled front; the others surely do not
+MOST_UPDATED = 64  # points of a batch whose own factors count: the work is cubic in them
 LEAST_NOISE = 1e-4  # without it, a metric that is already known well would seem as informative as any
 
 
@@ -43,8 +44,8 @@ def entropy_search(belief: Belief, rng: np.random.Generator) -> Acquisition:
     return Feasibility(belief, rng) if belief.limits.box else ParEGO(belief, rng)
 
 
-class EntropySearch:
-    """Calling it gives a quick score, which leaves out the candidate's own factors. `gains` gives the full one.
+class EntropySearch(Acquisition):
+    """`score` is a quick one, which leaves out the candidate's own factors. `gains` gives the full one.
 
     `measured`, wherever it is taken, is a list of the belief's boxes that the points' trials will report.
     """
@@ -53,15 +54,15 @@ class EntropySearch:
 
     def __init__(self, belief: Belief, fronts: list[Tensor], rivals: Tensor | None = None) -> None:
         self._belief, self._boxes = belief, [*range(belief.m), *belief.limits.box]
-        self._gp = belief.gp.select(self._boxes)
-        self._noise = self._gp.noise.clamp_min(LEAST_NOISE)
+        self.gp = belief.gp.select(self._boxes)
+        self._noise = self.gp.noise.clamp_min(LEAST_NOISE)
         rivals = belief.points[belief.contenders(RIVALS)[:RIVALS]] if rivals is None else rivals
         self.front_points = torch.cat(fronts)
-        self._anchors = self._gp.locate(torch.cat([self.front_points, rivals]))
+        self._anchors = self.gp.locate(torch.cat([self.front_points, rivals]))
 
         # Each sample's points as rows of the anchors: its front, padded to the largest, then the rivals.
         device, p = rivals.device, max(map(len, fronts))
-        sizes = torch.tensor([len(front) for front in fronts], device=device)[:, None]
+        sizes = belief.coding.indices([len(front) for front in fronts])[:, None]
         slots = torch.arange(p, device=device)
         self._present = slots < sizes
         own = sizes.cumsum(0) - sizes + slots * self._present
@@ -70,7 +71,7 @@ class EntropySearch:
         keys = belief.coding.keys
         distinct = (keys(rivals)[:, None] != keys(self.front_points)[own][:, None]).all(-1)
 
-        covariance = self._gp.covariance(self._anchors, self._anchors)
+        covariance = self.gp.covariance(self._anchors, self._anchors)
         self._covariance = covariance[:, self._rows[..., None], self._rows[:, None]].transpose(0, 1)
         self._mean = self._as_slacks(self._anchors.mean)[:, self._rows].transpose(0, 1)
         factors = build_factors(belief.m, len(self._boxes), torch.cat([self._present, distinct], 1), p)
@@ -84,33 +85,32 @@ class EntropySearch:
         return torch.cat([mean[:m], limits.sign[..., 0] * (limits.bound[..., 0] - mean[m:])])
 
     def _mask(self, measured: list[int] | None) -> Tensor:
-        return self._noise.new_tensor([[measured is None or box in measured] for box in self._boxes])
+        return self._belief.coding.array([[measured is None or box in measured] for box in self._boxes])
 
     def _cross(self, located: Located) -> Tensor:
         """Posterior covariance with each sample's points: s x b x c x n."""
-        return self._gp.covariance(located, self._anchors)[..., self._rows].permute(2, 0, 1, 3)
+        return self.gp.covariance(located, self._anchors)[..., self._rows].permute(2, 0, 1, 3)
 
     def _outcomes(self, latent: Tensor, reports: Tensor) -> Tensor:
         """The covariance of a batch's outcomes. A point that does not measure a box drops out of its determinant."""
         return latent * reports[:, :, None] * reports[:, None, :] + self._noise.expand_as(reports).diag_embed()
 
     def add(self, points: Tensor, measured: list[int] | None = None) -> None:
-        self._batch = self._batch.join(self._gp.locate(points))
+        self._batch = self._batch.join(self.gp.locate(points))
         self._reports = torch.cat([self._reports, self._mask(measured).expand(-1, len(points))], 1)
         self._batch_cross = self._cross(self._batch)
-        before = self._gp.covariance(self._batch, self._batch)
+        before = self.gp.covariance(self._batch, self._batch)
         after = before - self._batch_cross @ self._g @ self._batch_cross.mT
-        inverse = torch.linalg.inv(self._outcomes(torch.cat([before[None], after]), self._reports))
+        inverse = torch.linalg.inv_ex(self._outcomes(torch.cat([before[None], after]), self._reports))[0]
         self._inverse = inverse * self._reports[:, :, None] * self._reports[:, None, :]
 
-    def __call__(self, points: Tensor, measured: list[int] | None = None) -> Tensor:
-        located = self._gp.locate(points)
+    def score(self, located: Located, measured: list[int] | None = None) -> Tensor:
         cross = self._cross(located)
         weighted = cross @ self._g
         # Row 0 holds the plain posterior, and the others hold it given each sample.
         variance = torch.cat([located.variance[None], located.variance - (weighted * cross).sum(-1)])
         if self._reports.shape[1]:
-            link = self._gp.covariance(located, self._batch)
+            link = self.gp.covariance(located, self._batch)
             link = torch.cat([link[None], link - weighted @ self._batch_cross.mT])
             variance = variance - (link @ self._inverse * link).sum(-1)
         entropy = 0.5 * (variance.clamp_min(0) + self._noise).log()
@@ -119,7 +119,9 @@ class EntropySearch:
     def gains(self, points: Tensor, measured: list[int] | None = None) -> Tensor:
         """The information, in nats, that each of a few points adds to the batch's."""
         q, device = self._reports.shape[1], points.device
-        located = self._batch.join(self._gp.locate(points))
+        if q > MOST_UPDATED:
+            return self.score(self.gp.locate(points), measured)
+        located = self._batch.join(self.gp.locate(points))
         batch = torch.arange(q, device=device)
         batches = torch.cat([batch.expand(len(points), -1), q + torch.arange(len(points), device=device)[:, None]], 1)
         total = self._information(located, batches, torch.cat([self._reports, self._mask(measured)], 1))
@@ -128,7 +130,7 @@ class EntropySearch:
     def _information(self, located: Located, batches: Tensor, reports: Tensor) -> Tensor:
         """Of each batch, given as c x q rows of the located points."""
         p = self._present.shape[1]
-        before, cross = self._gp.covariance(located, located), self._cross(located)
+        before, cross = self.gp.covariance(located, located), self._cross(located)
         # One joint Gaussian over the Pareto points and the located ones, given each sample.
         loadings = torch.cat([self._covariance[:, :, :p], cross], 2)
         lower = torch.cat([cross[..., :p], before.expand(len(cross), -1, -1, -1)], -1)

@@ -6,16 +6,18 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from torchbo.acquisition.base import Acquisition
 from torchbo.acquisition.fantasies import WIDENING, Fantasies
 from torchbo.acquisition.reference import ideal_and_reference
+from torchbo.devices import chunk_rows
 from torchbo.pareto import OpenBoxes
 from torchbo.surrogates.belief import Belief
+from torchbo.surrogates.gp import Located
 
 TAIL = 12.0  # deviations beyond which products of probabilities would turn denormal, and slow
-ENTRIES = 2**16  # candidates times boxes at once: the work stays in the CPU's cache
 
 
-class HypervolumeImprovement:
+class HypervolumeImprovement(Acquisition):
     """The log of what a point adds to the batch's expected feasible hypervolume.
 
     Volume is measured in the metrics' own units, in which a warped GP is log-normal. Measured in warped units it
@@ -28,28 +30,32 @@ class HypervolumeImprovement:
         self, belief: Belief, rng: np.random.Generator, draws: int | None = None, widening: float = WIDENING
     ) -> None:
         draws = draws or (12 if belief.m == 2 else 4)  # each draw has its own boxes, which multiply with objectives
-        self._belief, self._widening, self._draws = belief, widening, draws
+        self.gp, self._belief, self._widening, self._draws = belief.gp, belief, widening, draws
         self._warp = belief.warp.select(slice(belief.m))
         self.reference = ideal_and_reference(belief)[1]
-        self._boxes = OpenBoxes(self.reference, draws)
-        self._fantasies = Fantasies(belief, belief.at_results.take(belief.contenders(32)), draws, rng)
+        self._boxes = OpenBoxes(belief.coding.on_host(self.reference), draws)
+        self._fantasies = Fantasies(belief, belief.locate_contenders(32), draws, rng)
         self._include(self._fantasies.values)
 
     def add(self, points: Tensor) -> None:
-        self._include(self._fantasies.add(self._belief.gp.locate(points)))
+        self._include(self._fantasies.add(self.gp.locate(points)))
 
     def _include(self, values: Tensor) -> None:
         losses = values[: self._belief.m].masked_fill(~self._belief.limits.met(values), math.inf)
-        for point in losses.take_along_dim(losses[:1].argsort(1), 1).permute(1, 2, 0):
-            self._boxes.insert(point)
-        edges = torch.stack([self._boxes.upper.T, self._boxes.lower.T.clamp_min(-1e6)])
+        coding, boxes = self._belief.coding, self._boxes
+        for point in coding.on_host(losses.take_along_dim(losses[:1].argsort(1), 1).permute(1, 2, 0)):
+            boxes.insert(point)
+        edges, self._front = (
+            coding.array(np.stack([boxes.upper.T, boxes.lower.T.clip(-1e6)])),
+            coding.indices(boxes.front),
+        )
         self._edges = (edges * self._warp.spread)[:, :, None]  # 2 x m x 1 x boxes
         self._heights = self._edges.exp()
 
-    def __call__(self, points: Tensor) -> Tensor:
-        mean, deviation = self._fantasies.predict(points)
+    def score(self, located: Located) -> Tensor:
+        mean, deviation = self._fantasies.predict(located)
         m, spread = self._belief.m, self._warp.spread[..., None]
-        size = max(1, ENTRIES // self._edges.numel() * 2)
+        size = chunk_rows(mean.device, 2 * self._edges.numel(), least=1)
         chunks = zip(
             (mean[:m] * spread).split(size, 1), (deviation[:m] * spread * self._widening).split(size, 1), strict=True
         )
@@ -61,7 +67,7 @@ class HypervolumeImprovement:
 
     def _volumes(self, mean: Tensor, deviation: Tensor) -> Tensor:
         """Expected new volume in each draw, c x s, for losses whose logarithms have these moments."""
-        front = self._boxes.front
+        front = self._front
         z = ((mean[..., front] - self._edges) / (deviation * math.sqrt(2))).clamp(max=TAIL)
         expected = (mean + 0.5 * deviation.square()).exp()[..., front]
         # Twice E[max(edge - loss, 0)]. The difference between a box's two edges is the side that the point covers.

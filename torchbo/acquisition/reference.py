@@ -3,8 +3,8 @@
 import torch
 from torch import Tensor
 
-from torchbo.pareto import pareto_mask
 from torchbo.surrogates.belief import Belief
+from torchbo.surrogates.tensors import pareto_mask
 
 MARGIN = 0.1  # of the front's extent, so that extending the front is worth something
 

@@ -12,11 +12,11 @@ from torchbo.reports.analysis import Landscape, SobolIndices, landscape, sobol_i
 from torchbo.strategies.base import Options
 from torchbo.strategies.recommend import predicted_front
 from torchbo.surrogates.belief import fit_belief
+from torchbo.surrogates.tensors import in_chunks
 from torchbo.trial import Prediction
 
 MOST_TRIALS = 400
 Z = 1.96  # standard deviations to either end of a 95% interval
-_CHUNK = 2048  # points at once
 
 
 @dataclass(frozen=True)
@@ -38,10 +38,11 @@ class Model:
         self.history, self._options = _thinned(history), replace(options, device="cpu")
         self.coding = Coding(history.space)
         self._belief = fit_belief(self.history, "cpu", exact=True)  # leave-one-out needs the exact factor
+        self._weights = self._belief.gp.weights
 
     def predict(self, points: np.ndarray, box: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """One metric's median at snapped points, and the ends of its 95% interval, without noise."""
-        at = self._belief.gp.select([box]).locate(torch.as_tensor(points))
+        at = self._belief.gp.select([box]).moments(torch.as_tensor(points))
         return self._interval(at.mean[0], at.variance[0].sqrt(), box)
 
     def _in_own_units(self, values: torch.Tensor, box: int) -> np.ndarray:
@@ -56,15 +57,11 @@ class Model:
     def objectives(self, points: np.ndarray) -> np.ndarray:
         """The objectives' medians, n x m. With no variances to compute, this is many times cheaper than `predict`."""
         gp, m = self._belief.gp, self._belief.m
-        means = [
-            gp.constant + (gp.prior_covariance(gp.scale(chunk), gp.scaled) @ self._weights[..., None])[..., 0]
-            for chunk in torch.as_tensor(points).split(_CHUNK)
-        ]
-        return self._belief.metrics(torch.cat(means, 1))[:m].T.numpy()
 
-    @cached_property
-    def _weights(self) -> torch.Tensor:
-        return (self._belief.gp.root.mT @ self._belief.gp.whitened[..., None])[..., 0]
+        def means(chunk: torch.Tensor) -> tuple[torch.Tensor]:
+            return (gp.constant + (gp.kernel(gp.kernel.scale(chunk), gp.scaled) @ self._weights[..., None])[..., 0],)
+
+        return self._belief.metrics(*in_chunks(means, torch.as_tensor(points), gp.entries))[:m].T.numpy()
 
     @cached_property
     def importance(self) -> SobolIndices:
@@ -81,7 +78,11 @@ class Model:
         """In closed form (Rasmussen and Williams, 2006, section 5.4.2), with the hyperparameters held fixed."""
         belief = self._belief
         seen = belief.data.observed[box] > 0
-        root, weights, targets = belief.gp.root[box][:, seen], self._weights[box, seen], belief.data.targets[box, seen]
+        root, weights, targets = (
+            belief.gp.root.dense()[box][:, seen],
+            self._weights[box, seen],
+            belief.data.targets[box, seen],
+        )
         variance = 1 / root.square().sum(0)
         residual = weights * variance
         # Repeats of a configuration leave together, or they would predict each other.

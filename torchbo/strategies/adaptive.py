@@ -100,7 +100,7 @@ class Adaptive:
         names = [str(arm.get("name") if isinstance(arm, Mapping) else arm) for arm in arms]
         if "adaptive" in names or len(set(names)) < len(names):
             raise ConfigError(f"arms must be different strategies, and adaptive cannot be one, not {names}.")
-        self._n_startup = STARTUP if options.n_startup is None else options.n_startup
+        self._n_startup = options.startup(STARTUP)
         options = replace(options, n_startup=self._n_startup)  # one start serves all the arms
         self._arms = {name: create_strategy(arm, space, goals, options) for name, arm in zip(names, arms, strict=True)}
         decay = require_number("The decay of strategy adaptive", decay, 0, 1)

@@ -21,6 +21,9 @@ class Options:
     n_trials: int | None = None
     hunches: dict[str, Hunch] = field(default_factory=dict)
 
+    def startup(self, default: int) -> int:
+        return default if self.n_startup is None else self.n_startup
+
 
 @dataclass(frozen=True)
 class Proposal:

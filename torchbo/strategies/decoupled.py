@@ -8,6 +8,7 @@ from torch import Tensor
 
 from torchbo.acquisition.batch import build_acquisition, start_search
 from torchbo.acquisition.pesmoc import EntropySearch
+from torchbo.acquisition.scoring import Scorer
 from torchbo.history import History
 from torchbo.strategies.base import Proposal
 from torchbo.surrogates.belief import Belief
@@ -29,13 +30,19 @@ def group_costs(history: History) -> dict[str, float]:
 
 def propose_decoupled(history: History, belief: Belief, q: int, rng: np.random.Generator) -> list[Proposal]:
     goals, coding, costs = history.goals, belief.coding, group_costs(history)
-    points = coding.points(coding.array(history.numbers))
+    points = coding.points(history.numbers)
     boxes = {group: [goals.metrics.index(name) for name in names] for group, names in goals.groups.items()}
     claimed = {group: _claimed(history, group, boxes[group]) for group in boxes}
-    taken = {group: coding.keys(points[np.flatnonzero(rows).tolist()]) for group, rows in claimed.items()}
+    taken = {group: coding.keys(points[coding.where(rows)]) for group, rows in claimed.items()}
     counts = {group: sum(trial.group == group for trial in history.trials) for group in boxes}
     acquisition = build_acquisition("pesmoc", belief, rng)
-    searches = {group: start_search(belief, acquisition, taken[group], rng) for group in boxes}
+
+    def scorer(group: str) -> Scorer:
+        if isinstance(acquisition, EntropySearch):
+            return Scorer(acquisition.gp, partial(acquisition.score, measured=boxes[group]))
+        return Scorer(acquisition.gp, acquisition.score)
+
+    searches = {group: start_search(belief, acquisition, scorer(group), q, taken[group], rng) for group in boxes}
     proposals: list[Proposal] = []
 
     def await_result(point: Tensor, group: str | None) -> None:
@@ -52,9 +59,9 @@ def propose_decoupled(history: History, belief: Belief, q: int, rng: np.random.G
 
     def offer(group: str) -> tuple[float, Tensor] | None:
         if not isinstance(acquisition, EntropySearch):  # feasibility comes first, so the groups take turns
-            finalists = searches[group].finalists(acquisition)
+            finalists = searches[group].finalists()
             return (-counts[group] * costs[group], finalists[:1]) if len(finalists) else None
-        finalists = searches[group].finalists(partial(acquisition, measured=boxes[group]), diminishing=True)
+        finalists = searches[group].finalists(diminishing=True)
         if not len(finalists):
             return None
         gain, row = acquisition.gains(finalists, boxes[group]).max(0)

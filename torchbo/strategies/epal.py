@@ -3,11 +3,12 @@
 Labels are worked out afresh from every fit, so a poor early model discards nothing for good.
 """
 
-from typing import TYPE_CHECKING, Any
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
 
-from torchbo.devices import choose_device, threads_for
+from torchbo.devices import Placement
 from torchbo.errors import ConfigError
 from torchbo.history import History
 from torchbo.limits import require_within
@@ -25,6 +26,7 @@ if TYPE_CHECKING:
     from torchbo.strategies.epal_designs import Designs
     from torchbo.strategies.epal_step import Step
 
+T = TypeVar("T")
 STARTUP = 15
 EPSILON = 0.02
 N_DESIGNS = 4096
@@ -63,30 +65,33 @@ class EpsilonPal:
             regressor=None if regressor is None else read_regressor(regressor),
         )
         self._space, self._options, self._sobol = space, options, Sobol(space, goals, options)
-        self._designs: dict[str, Designs] = {}
+        self._placement = Placement(options.device)
+        self._designs: Designs | None = None
 
     def propose(self, history: History, q: int, rng: np.random.Generator) -> list[Proposal]:
         groups = history.goals.groups
-        startup = STARTUP if self._options.n_startup is None else self._options.n_startup
+        startup = self._options.startup(STARTUP)
         # Failures do not count: a model of two or three results would think that it had seen everything.
         begun = sum(1 / len(groups) if groups and t.group else 1 for t in history.inside if t.state != "failed")
         if begun < startup * history.repeats - 1e-9 or not history.can_be_modelled:
             proposals = self._sobol.propose(history, q, rng)
             if proposals or not history.can_be_modelled:
                 return proposals
-        step = self._step(history)
-        with threads_for(len(history.inside)):
-            return step.batch(q, rng)
+        require_within("trials in one batch of a GP", q)
+        return self._run(history, lambda designs: self._step(designs, history).batch(q, rng))
 
     def classify(self, history: History) -> "pandas.DataFrame":
         """The designs with their `label`, and each objective's interval as `NAME_low` and `NAME_high`."""
+        return self._run(history, lambda designs: self._labelled(designs, history))
+
+    def _labelled(self, designs: "Designs", history: History) -> "pandas.DataFrame":
         from torchbo.strategies.epal_rules import LABELS
 
-        designs, goals = self._designs_for(history), history.goals
+        goals = history.goals
         frame, rows = designs.to_dataframe(history)
         labels, ends = np.zeros(len(rows), int), np.full((2, len(rows), len(goals.objectives)), np.nan)
         if history.can_be_modelled:
-            step = self._step(history)
+            step = self._step(designs, history)
             labels = step.labels.cpu().numpy()[rows]
             ends = np.sort([end.cpu().numpy()[rows] * goals.signs for end in (step.best, step.worst)], axis=0)
         added = {"label": np.array(LABELS, dtype=object)[labels]}
@@ -94,22 +99,20 @@ class EpsilonPal:
             added |= {f"{name}_low": low, f"{name}_high": high}
         return frame.rename(columns={name: f"params.{name}" for name in added}).assign(**added)
 
-    def _step(self, history: History) -> "Step":
-        import torch
-
+    def _step(self, designs: "Designs", history: History) -> "Step":
         from torchbo.strategies.epal_step import Step
 
-        workers = torch.get_num_threads()
-        with threads_for(len(history.inside)):
-            return Step(self._designs_for(history), history, self.settings, workers)
+        return Step(designs, history, self.settings)
 
-    def _size(self, history: History) -> int:
-        designs = len(self._space.pool.numbers) if self._space.pool else self._n_designs
-        return max(len(history.inside), designs // DESIGNS_PER_RESULT)
-
-    def _designs_for(self, history: History) -> "Designs":
+    def _run(self, history: History, work: Callable[["Designs"], T]) -> T:
         from torchbo.strategies.epal_designs import Designs
 
-        if (device := choose_device(self._options.device, self._size(history))) not in self._designs:
-            self._designs[device] = Designs(self._space, self._n_designs, self._options.seed, device)
-        return self._designs[device]
+        def on(device: str) -> T:
+            if self._designs is None or self._designs.device != device:
+                self._designs = Designs(self._space, self._n_designs, self._options.seed, device)
+            return work(self._designs)
+
+        count = len(self._space.pool.numbers) if self._space.pool else self._n_designs
+        return self._placement.run(
+            on, max(len(history.inside), count // DESIGNS_PER_RESULT), len(history.goals.metrics)
+        )

@@ -9,7 +9,7 @@ from torch import Tensor
 
 from torchbo.history import History
 from torchbo.space import Space
-from torchbo.surrogates.kernel import torch_coding
+from torchbo.surrogates.tensors import torch_coding, upload
 
 
 class Designs:
@@ -25,7 +25,7 @@ class Designs:
     def including(self, history: History) -> tuple[Tensor, Tensor]:
         """All designs, c x d, and the row among them of each trial inside the space."""
         coding = self.coding
-        tried = coding.points(coding.array(history.numbers))
+        tried = coding.points(history.numbers)
         keys = coding.keys(tried)
         rows = torch.searchsorted(self._keys, keys).clamp_max(len(self._keys) - 1)
         if not (others := self._keys[rows] != keys).any():
@@ -54,7 +54,7 @@ class Measured(NamedTuple):
 
 def measurements(history: History, rows: Tensor) -> Measured:
     """Several results of a design are averaged. The error is the stated one, or that of their scatter if it is more."""
-    values, stated = (torch.as_tensor(table, device=rows.device).T for table in (history.values, history.errors))
+    values, stated = (upload(table, rows.device).T for table in (history.values, history.errors))
     designs, places = rows.unique(return_inverse=True)
 
     def total(terms: Tensor) -> Tensor:

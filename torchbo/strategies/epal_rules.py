@@ -5,11 +5,11 @@ import math
 import torch
 from torch import Tensor
 
-from torchbo.pareto import pareto_mask
+from torchbo.devices import chunk_rows
+from torchbo.surrogates.tensors import pareto_mask
 
 UNCLASSIFIED, PARETO, DISCARDED = range(3)
 LABELS = ("unclassified", "pareto", "discarded")
-PAIRS_AT_ONCE = 2**20
 
 
 def beta(m: int, designs: int, step: int, delta: float, scale: float) -> float:
@@ -29,7 +29,7 @@ def dominated(losses: Tensor, rivals: Tensor, own: Tensor | None = None) -> Tens
     order = front.nonzero()[:, 0] if own is None else front.argsort(descending=True, stable=True)
     standing, start = torch.arange(len(losses), device=losses.device), 0
     while start < len(order) and len(standing):
-        block = order[start : (start := start + max(1, PAIRS_AT_ONCE // len(standing)))]
+        block = order[start : (start := start + chunk_rows(losses.device, len(standing) // 4, least=1))]
         columns = list(zip(rivals[block].T, losses[standing].T[..., None], strict=True))
         beats = torch.stack([rival < loss for rival, loss in columns]).any(0)
         for rival, loss in columns:
@@ -62,4 +62,6 @@ def classify(best: Tensor, worst: Tensor, tolerance: Tensor, labels: Tensor, fea
 
 def widest(widths: Tensor, eligible: Tensor) -> int | None:
     """The eligible design whose box has the longest diagonal."""
-    return int(widths.norm(dim=1).masked_fill(~eligible, -1).argmax()) if eligible.any() else None
+    # Past the last design stands one that wins only if none is eligible.
+    lengths = torch.nn.functional.pad(widths.norm(dim=1).masked_fill(~eligible, -2), (0, 1), value=-1)
+    return row if (row := int(lengths.argmax())) < len(widths) else None

@@ -4,7 +4,6 @@ Shapes: c designs, b boxes of the belief, m objectives, g groups of metrics (one
 """
 
 import math
-from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import torch
@@ -18,6 +17,7 @@ from torchbo.strategies.epal_designs import Designs, measurements
 from torchbo.strategies.epal_rules import DISCARDED, UNCLASSIFIED, beta, classify, interval, widest
 from torchbo.strategies.epal_settings import Settings
 from torchbo.surrogates.belief import Belief, fit_belief
+from torchbo.surrogates.conditioning import given_first
 from torchbo.surrogates.coregional import CoregionalGP
 from torchbo.surrogates.forecasts import Forecast, IndependentGPs, Regressors, Shrinking
 
@@ -25,15 +25,15 @@ MOST_REQUESTS = 2  # for the same metrics of a design: a trial that leaves some 
 SCREENED_DESIGNS = 20_000  # from this many, a smaller model looks first
 SCREENING_RESULTS = 40  # the fewest that it has
 SCREENING_MARGIN = 2.5  # deviations by which the later results may move a mean
-DESIGNS_PER_TASK = 4096
 SHORTLIST = 1024  # a batch is chosen from this many of the widest designs, and as many of the others
 
 
 class Step:
-    def __init__(self, designs: Designs, history: History, settings: Settings, workers: int) -> None:
+    def __init__(self, designs: Designs, history: History, settings: Settings) -> None:
         self._history, self._coding = history, designs.coding
         self._points, self._rows = designs.including(history)
-        belief, self._workers = fit_belief(history, designs.device), workers
+        with threads_for(len(history.inside)):  # fewer than the designs may call for
+            belief = fit_belief(history, designs.device)
         self._forecast = _forecast(belief, settings)
         self._belief, results = belief, int(np.isfinite(history.values).any(1).sum())
         reach = math.sqrt(beta(belief.m, len(self._points), results, settings.delta, settings.beta_scale))
@@ -59,27 +59,14 @@ class Step:
             or len(self._belief.points) < 2 * first
             or type(forecast) is not IndependentGPs
         ):
-            return *self._spread(forecast, points), torch.zeros_like(points[:, 0], dtype=torch.bool)
-        mean, variance = self._spread(IndependentGPs(self._belief.gp, first), points)
+            return *forecast.predict(points), torch.zeros_like(points[:, 0], dtype=torch.bool)
+        mean, variance = IndependentGPs(given_first(self._belief.gp, self._belief.data, first)).predict(points)
         _, feasible, excluded = self._draw_boxes(mean, variance, math.hypot(reach, SCREENING_MARGIN))
         start = torch.where(excluded, DISCARDED, UNCLASSIFIED)
         out = classify(self.best, self.worst, mean.new_zeros(()), start, feasible) == DISCARDED
         out[self._rows] = False
-        mean[:, ~out], variance[:, ~out] = self._spread(forecast, points[~out])
+        mean[:, ~out], variance[:, ~out] = forecast.predict(points[~out])
         return mean, variance, out
-
-    def _spread(self, forecast: Forecast, points: Tensor) -> tuple[Tensor, Tensor]:
-        """Predictions, shared among threads. Torch's own meet after every operation, and so stall on a busy core."""
-        if (
-            self._workers == 1
-            or len(points) < 2 * DESIGNS_PER_TASK
-            or points.is_cuda
-            or isinstance(forecast, Regressors)
-        ):
-            return forecast.predict(points)
-        with threads_for(0), ThreadPoolExecutor(self._workers) as pool:
-            means, variances = zip(*pool.map(forecast.predict, points.split(DESIGNS_PER_TASK)), strict=True)
-        return torch.cat(means, 1), torch.cat(variances, 1)
 
     def _draw_boxes(self, mean: Tensor, variance: Tensor, reach: float) -> tuple[Tensor, Tensor, Tensor]:
         """Sets the corners `best` and `worst`. Returns the central losses, m x c, and what `_feasibility` does."""
@@ -112,7 +99,7 @@ class Step:
             feasible, excluded = feasible & ~broken.any(0), excluded | broken.all(0)
         if len(low) > len(goals.metrics):
             feasible, excluded = feasible & (high[-1] <= 0.5), excluded | (low[-1] > 0.5)
-            failed = self._rows[np.flatnonzero(history.in_state("failed")).tolist()]
+            failed = self._rows[self._coding.where(history.in_state("failed"))]
             excluded[failed] |= ~self._known[:-1, failed].all(0)
         return feasible, excluded
 
@@ -143,13 +130,14 @@ class Step:
         for place, row in enumerate(running):
             group = history.inside[row].group
             shrinking.measure(place, boxes[groups.index(group)] if group in groups else boxes.any(0))
-        proposals: list[Proposal] = []
-        while len(proposals) < q and (pick := widest(widths(shrinking.variance, rows), eligible.flatten())) is not None:
+        picks: list[tuple[int, int]] = []
+        while len(picks) < q and (pick := widest(widths(shrinking.variance, rows), eligible.flatten())) is not None:
             slot, place = divmod(pick, len(rows))
             eligible[slot, place] = False
             shrinking.measure(place, boxes[slot])
-            proposals.append(Proposal(self._params(rows[place]), groups[slot]))
-        return proposals
+            picks.append((place, slot))
+        chosen = self._params(rows[self._coding.indices([place for place, _ in picks])])
+        return [Proposal(params, groups[slot]) for params, (_, slot) in zip(chosen, picks, strict=True)]
 
     def _claimed(self, groups: list[str | None]) -> Tensor:
         """g x c: what is being measured, or has been asked for often enough."""
@@ -165,11 +153,11 @@ class Step:
         own = totals.new_tensor([not trial.added for trial in history.inside])
         return totals.index_add_(1, self._rows, totals.new_tensor(requests) * own) > MOST_REQUESTS - 1e-9
 
-    def _params(self, row: Tensor) -> dict:
+    def _params(self, rows: Tensor) -> list[dict]:
         """A design that has been tried keeps its values to the last digit, so that its results are joined."""
-        if len(earlier := (self._rows == row).nonzero()):
-            return dict(self._history.inside[int(earlier[0])].configuration)
-        return self._coding.decode(self._points[row[None]])[0]
+        tried = dict(zip(self._rows.tolist()[::-1], self._history.inside[::-1], strict=True))
+        decoded = zip(rows.tolist(), self._coding.decode(self._points[rows]), strict=True)
+        return [dict(tried[row].configuration) if row in tried else params for row, params in decoded]
 
 
 def _forecast(belief: Belief, settings: Settings) -> Forecast:

@@ -57,7 +57,7 @@ class EvolutionStrategy:
         step = require_number("The step of strategy es, a share of each range,", step, 0, 1)
         self._journal = Journal(space, goals, partial(Lineage, space, goals, step))
         self._sobol = Sobol(space, goals, options)
-        self._n_startup = STARTUP if options.n_startup is None else options.n_startup
+        self._n_startup = options.startup(STARTUP)
 
     def propose(self, history: History, q: int, rng: np.random.Generator) -> list[Proposal]:
         lineage, coding = self._journal.catch_up(history), self._journal.coding

@@ -1,14 +1,16 @@
 """Bayesian optimisation: a space-filling start, then batches that maximise an acquisition under the GPs."""
 
 import logging
+from functools import partial
 
 import numpy as np
 
 from torchbo.acquisition import choose_acquisition
 from torchbo.coding import Coding
-from torchbo.devices import choose_device, threads_for
+from torchbo.devices import Placement
 from torchbo.history import History
 from torchbo.hunches import HunchDensity
+from torchbo.limits import require_within
 from torchbo.objectives import Goals
 from torchbo.space import Space
 from torchbo.strategies.base import Options, Proposal
@@ -32,28 +34,24 @@ class Opening(Sobol):
 
 
 class GaussianProcess:
-    """Keeps no state between proposals, so a resumed study proposes what an unbroken one would."""
+    """A proposal depends on the history alone, so a resumed study proposes what an unbroken one would."""
 
     def __init__(self, space: Space, goals: Goals, options: Options) -> None:
         self._acquisition = choose_acquisition(options.acquisition, goals, bool(options.hunches))
-        self._startup = STARTUP if options.n_startup is None else options.n_startup
-        self._hunches, self._device = options.hunches, options.device
+        self._startup = options.startup(STARTUP)
+        self._hunches, self._placement = options.hunches, Placement(options.device)
         self._opening = Opening(space, goals, options)
 
     def propose(self, history: History, q: int, rng: np.random.Generator) -> list[Proposal]:
         if history.configurations < self._startup or not history.can_be_modelled:
             return self._opening.propose(history, q, rng)
-        device = choose_device(self._device, len(history.inside))
+        require_within("trials in one batch of " + ("pesmoc" if self._acquisition == "pesmoc" else "a GP"), q)
         try:
-            with threads_for(len(history.inside)):
-                return self._model_based(history, q, rng, device)
+            work = partial(self._model_based, history, q, rng)
+            return self._placement.run(work, len(history.inside), len(history.goals.metrics))
         except RuntimeError as error:  # how torch reports both a lack of memory and a singular matrix
-            if device == "cpu":
-                log.warning("The surrogate failed, so this batch is space-filling: %s", error)
-                return self._opening.propose(history, q, rng)
-            log.warning("The surrogate failed on %s, and carries on on the CPU: %s", device, error)
-        self._device = "cpu"
-        return self.propose(history, q, rng)
+            log.warning("The surrogate failed, so this batch is space-filling: %s", error)
+            return self._opening.propose(history, q, rng)
 
     def _model_based(self, history: History, q: int, rng: np.random.Generator, device: str) -> list[Proposal]:
         from torchbo.acquisition.batch import Selector, build_acquisition
@@ -66,8 +64,8 @@ class GaussianProcess:
         if history.goals.groups:
             return propose_decoupled(history, belief, q, rng)
         coding, goals = belief.coding, history.goals
-        points = coding.points(coding.array(history.numbers))
-        running = points[np.flatnonzero(history.in_state("running")).tolist()]
+        points = coding.points(history.numbers)
+        running = points[coding.where(history.in_state("running"))]
         feasible = any(trial.state == "completed" and goals.feasible(trial.metrics) for trial in history.inside)
         bonus = None
         if self._hunches:
@@ -78,8 +76,8 @@ class GaussianProcess:
         def selector(name: str) -> Selector:
             searching = goals.constraints and not feasible
             acquisition = Feasibility(belief, rng) if searching else build_acquisition(name, belief, rng)
-            return Selector(belief, acquisition, coding.keys(points), running, rng, bonus)
+            return Selector(belief, acquisition, q, coding.keys(points), running, rng, bonus)
 
         if self._acquisition == "hedge":
             return propose_hedged(history, belief, selector, q, rng)
-        return [Proposal(params) for params in coding.decode(selector(self._acquisition).select(q))]
+        return [Proposal(params) for params in coding.decode(selector(self._acquisition).select())]

@@ -25,7 +25,7 @@ def chances(rewards: np.ndarray) -> np.ndarray:
 def _rewards(history: History, belief: Belief) -> np.ndarray:
     """What the present model thinks of past nominees: their value if feasible, and the worst value if not."""
     past = [trial.notes["nominees"] for trial in history.inside if "nominees" in trial.notes][-MEMORY:]
-    at = belief.gp.locate(belief.coding.snap(belief.coding.array(past).reshape(-1, len(history.space))))
+    at = belief.gp.moments(belief.coding.snap(belief.coding.array(past).reshape(-1, len(history.space))))
     values = at.mean[0].lerp(belief.data.targets[0].max(), 1 - belief.log_feasibility(at).exp())
     return -values.view(-1, len(PORTFOLIO)).cpu().numpy()
 

@@ -127,9 +127,7 @@ class Journal(Generic[L]):
         for _ in range(q):
             points, notes = offspring()
             for widening in range(WIDENINGS + 1):
-                # Far faster than `Coding.allowed`, which sorts all the taken keys.
-                allowed = coding.legal(points) & ~(coding.keys(points)[:, None] == taken).any(1)
-                if allowed.any():
+                if (allowed := coding.allowed(points, taken)).any():
                     chosen = points[allowed][:1]
                     break
                 points, notes = coding.move(np.resize(points, (4 * TRIES, points.shape[1])), rng, widening), {}

@@ -95,7 +95,7 @@ class Moead:
         self._neighbours = gaps.argsort(1, kind="stable")[:, : require_count("neighbours", neighbours, 2)]
         self._journal = Journal(space, goals, partial(Population, directions, len(space), goals, neighbours))
         self._sobol = Sobol(space, goals, options)
-        self._n_startup = len(directions) if options.n_startup is None else options.n_startup
+        self._n_startup = options.startup(len(directions))
 
     def propose(self, history: History, q: int, rng: np.random.Generator) -> list[Proposal]:
         population = self._journal.catch_up(history)

@@ -104,7 +104,7 @@ class Tpe:
             )
         self._journal = Journal(space, goals, partial(Mirror, space, goals))
         self._sobol = Sobol(space, goals, options)
-        self._n_startup = STARTUP if options.n_startup is None else options.n_startup
+        self._n_startup = options.startup(STARTUP)
 
     def propose(self, history: History, q: int, rng: np.random.Generator) -> list[Proposal]:
         mirror = self._journal.catch_up(history)

@@ -1,10 +1,11 @@
 """For bit strings and categories: Thompson sampling of a sparse Walsh model, minimised by iterated local search."""
 
-from typing import TYPE_CHECKING
+from collections.abc import Callable
+from typing import TYPE_CHECKING, TypeVar
 
 import numpy as np
 
-from torchbo.devices import choose_device, threads_for
+from torchbo.devices import Placement
 from torchbo.errors import ConfigError
 from torchbo.history import History
 from torchbo.objectives import Goals
@@ -18,6 +19,7 @@ from torchbo.surrogates.walsh_factors import term_count
 if TYPE_CHECKING:
     from torchbo.strategies.walsh_sampler import WalshSampler
 
+T = TypeVar("T")
 STARTUP = 10
 MOST_TERMS = 50_000
 MOST_LEVELS = 2_000  # of all parameters together
@@ -42,28 +44,30 @@ class Walsh:
                 "Lower the order, or use strategy=es."
             )
         self._options, self._random = options, Random(space, goals, options)
-        self._samplers: dict[str, WalshSampler] = {}
+        self._placement = Placement(options.device)
+        self._sampler: WalshSampler | None = None
 
     def propose(self, history: History, q: int, rng: np.random.Generator) -> list[Proposal]:
-        startup = STARTUP if self._options.n_startup is None else self._options.n_startup
+        startup = self._options.startup(STARTUP)
         if len(history.inside) < startup * history.repeats or not self._can_model(history):
             return self._random.propose(history, q, rng)
-        with threads_for(len(history.inside)):
-            return [Proposal(params) for params in self._sampler(history).propose(history, q, rng)]
+        return [Proposal(params) for params in self._run(history, lambda sampler: sampler.propose(history, q, rng))]
 
     def largest_terms(self, history: History, count: int = 10) -> list[tuple[str, float]]:
         """The model's terms of most weight, in the objective's own units and sign; none while there is no model."""
         if not self._can_model(history):
             return []
-        with threads_for(len(history.inside)):
-            return self._sampler(history).largest_terms(history, require_count("count", count, 0))
+        return self._run(history, lambda sampler: sampler.largest_terms(history, require_count("count", count, 0)))
 
     def _can_model(self, history: History) -> bool:
         return history.can_be_modelled and history.space.grid_size > 1
 
-    def _sampler(self, history: History) -> "WalshSampler":
+    def _run(self, history: History, work: Callable[["WalshSampler"], T]) -> T:
         from torchbo.strategies.walsh_sampler import WalshSampler
 
-        if (device := choose_device(self._options.device, len(history.inside))) not in self._samplers:
-            self._samplers[device] = WalshSampler(history.space, self._order, device)
-        return self._samplers[device]
+        def on(device: str) -> T:
+            if self._sampler is None or self._sampler.device != device:
+                self._sampler = WalshSampler(history.space, self._order, device)
+            return work(self._sampler)
+
+        return self._placement.run(on, len(history.inside))

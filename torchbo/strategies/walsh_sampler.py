@@ -6,7 +6,7 @@ from torch import Tensor
 
 from torchbo.history import History
 from torchbo.space import Params, Space
-from torchbo.surrogates.kernel import torch_coding
+from torchbo.surrogates.tensors import torch_coding
 from torchbo.surrogates.walsh import Basis, Posterior, Relevance, fit_relevance
 from torchbo.surrogates.walsh_search import Chains, iterated_local_search
 
@@ -21,11 +21,12 @@ MOST_RESULTS = 2000  # a fit is cubic in them
 class WalshSampler:
     def __init__(self, space: Space, order: int, device: str) -> None:
         self._coding, self._basis, self._order = torch_coding(space, device), Basis(space, order, device), order
+        self.device = device
         self._fits: dict[int, tuple[Tensor, Tensor, Relevance]] = {}  # each order's last fit, after its data
 
     def propose(self, history: History, q: int, rng: np.random.Generator) -> list[Params]:
         coding = self._coding
-        points = coding.points(coding.array(history.numbers))
+        points = coding.points(history.numbers)
         levels, taken = self._levels(points), coding.keys(points)
         losses = history.values[:, 0] * history.goals.signs[0]
         objective, spread = self._posterior(levels, losses, self._order)
@@ -50,7 +51,7 @@ class WalshSampler:
         return batch
 
     def largest_terms(self, history: History, count: int) -> list[tuple[str, float]]:
-        levels = self._levels(self._coding.points(self._coding.array(history.numbers)))
+        levels = self._levels(self._coding.points(history.numbers))
         sign = history.goals.signs[0]
         posterior, spread = self._posterior(levels, history.values[:, 0] * sign, self._order)
         weights = posterior.mean * spread * sign

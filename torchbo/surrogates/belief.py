@@ -1,25 +1,25 @@
 """What a history says about each black box: one GP per metric, all fitted as one batch."""
 
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, reduce
 from typing import Any, NamedTuple
 
-import moocore
 import numpy as np
 import torch
 from torch import Tensor
 
 from torchbo.coding import Coding
-from torchbo.devices import most_exact_results
+from torchbo.devices import FEWEST_EXACT_RESULTS, most_exact_results
 from torchbo.history import History
-from torchbo.pareto import pareto_mask
+from torchbo.pareto import front_ranks
+from torchbo.surrogates.conditioning import condition, condition_sparsely, moments_at_results
 from torchbo.surrogates.fitting import Data, default_prior, fit_hyperparameters
-from torchbo.surrogates.gp import GP, Located, condition, condition_sparsely
-from torchbo.surrogates.kernel import Features, torch_coding
+from torchbo.surrogates.gp import GP, Located, Moments
+from torchbo.surrogates.kernel import Features
+from torchbo.surrogates.tensors import pareto_mask, torch_coding, upload
 from torchbo.surrogates.warping import Warp, warp_constants
 
 FIT_RESULTS = 400  # hyperparameters are fitted to at most this many results of each metric
-SPARSE_POINTS = 600
 
 
 @dataclass(frozen=True)
@@ -30,16 +30,20 @@ class Limits:
     sign: Tensor  # l x 1 x 1
     bound: Tensor  # l x 1 x 1
 
+    @cached_property
+    def rows(self) -> Tensor:
+        return upload(self.box, self.sign.device, torch.int64)
+
     def slack(self, values: Tensor) -> Tensor:
         """b x c x s -> l x c x s, at least zero where the limit is met."""
-        return self.sign * (self.bound - values[self.box])
+        return self.sign * (self.bound - values[self.rows])
 
     def met(self, values: Tensor) -> Tensor:
         return (self.slack(values) >= 0).all(0)
 
     def log_probability(self, mean: Tensor, deviation: Tensor) -> Tensor:
         """Of meeting them all, c x s."""
-        return torch.special.log_ndtr(self.slack(mean) / deviation[self.box]).sum(0)
+        return torch.special.log_ndtr(self.slack(mean) / deviation[self.rows]).sum(0)
 
 
 @dataclass(frozen=True)
@@ -57,13 +61,13 @@ class Belief:
 
     @property
     def coding(self) -> Coding:
-        return self.gp.features.coding
+        return self.gp.kernel.features.coding
 
     @cached_property
-    def at_results(self) -> Located:
-        return self.gp.locate(self.points)
+    def at_results(self) -> Moments:
+        return moments_at_results(self.gp, self.points, self.data)
 
-    def log_feasibility(self, at: Located) -> Tensor:
+    def log_feasibility(self, at: Moments) -> Tensor:
         return self.limits.log_probability(at.mean[..., None], at.variance.sqrt()[..., None])[:, 0]
 
     def contenders(self, most: int) -> Tensor:
@@ -71,17 +75,24 @@ class Belief:
 
         All that seem to be on the front are included, even if they are more than `most`.
         """
-        at, m = self.at_results, self.m
-        mean, deviation = at.mean[..., None], at.variance.sqrt()[..., None]
-        margin = (self.limits.slack(mean) / deviation[self.limits.box])[..., 0]
+        rows, leaders = self._standing
+        return rows[: max(most, leaders)]
+
+    def locate_contenders(self, most: int) -> Located:
+        return self.gp.locate(self.points[self.contenders(most)])
+
+    @cached_property
+    def _standing(self) -> tuple[Tensor, int]:
+        mean, deviation, m = self.at_results.mean[..., None], self.at_results.variance.sqrt()[..., None], self.m
+        margin = (self.limits.slack(mean) / deviation[self.limits.rows])[..., 0]
         possible, likely = (margin > -2).all(0), (margin >= 0).all(0)
-        leaders = at.mean[:m, likely].T
+        leaders = mean[:m, likely, 0].T
         leaders = leaders[pareto_mask(leaders)]
         # By how many deviations each result trails the leader that beats it by most.
-        trail = ((mean[:m] - leaders.T[:, None, :]) / deviation[:m]).amin(0)
+        trail = reduce(torch.minimum, ((mean[box] - leaders[:, box]) / deviation[box] for box in range(m)))
         trail = torch.cat([trail, torch.zeros_like(mean[0])], -1).amax(-1).masked_fill(~possible, torch.inf)
-        order = (trail + 1e-3 * ~likely).argsort(stable=True)[: max(most, len(leaders))]
-        return order[trail[order] < 3]
+        order = (trail + 1e-3 * ~likely).argsort(stable=True)
+        return order[trail[order] < 3], len(leaders)
 
     def metrics(self, values: Tensor) -> Tensor:
         """Values of the GP, b x c, in the metrics' own units."""
@@ -122,19 +133,21 @@ def fit_belief(history: History, device: str, exact: bool = False) -> Belief:
     hyperparameters = _hyperparameters(results, data, features, history.memo)
     boxes = [box for box, _, _ in limits]
     sides = coding.array([side * signs[box] for box, side, _ in limits])
-    bounds = warp.select(boxes)(coding.array([bound * signs[box] for box, _, bound in limits])[:, None])
+    bounds = warp.select(coding.indices(boxes))(coding.array([bound * signs[box] for box, _, bound in limits])[:, None])
     limited = Limits(boxes, sides[:, None, None], bounds[..., None])
     sparse = not exact and len(points) > most_exact_results(device, len(signs))
-    rows = _representatives(data, m, limited) if sparse else slice(None)
+    rows = coding.indices(_representatives(data, m, limited)) if sparse else slice(None)
 
-    def posterior(data: Data) -> GP:
-        if sparse:
+    def posterior(data: Data, name: str) -> GP:
+        if not isinstance(rows, slice):
+            history.memo.pop(name, None)
             return condition_sparsely(features, data, rows, hyperparameters)
-        return condition(features, data, hyperparameters)
+        history.memo[name] = gp = condition(features, data, hyperparameters, history.memo.pop(name, None))
+        return gp
 
-    gp = posterior(data)
+    gp = posterior(data, "posterior")
     if failed.any():
-        gp = posterior(_without_hope_at_failures(data, gp, points, m))
+        gp = posterior(_without_hope_at_failures(data, gp, points, m), "posterior with guesses")
     thresholds = coding.array([goals.thresholds.get(name, np.nan) * sign_of[name] for name in goals.objectives])
     return Belief(gp, warp, coding.array(signs)[:, None], m, limited, thresholds, points[rows], data.take(rows))
 
@@ -148,9 +161,8 @@ def _prepare(results: _Results, features: Features) -> tuple[Warp, Tensor, Data]
     warp = Warp(*coding.array(np.array(constants).T[..., None]))
     targets, seen = warp(coding.array(losses)).nan_to_num(0.0), coding.array(observed)
     known = (coding.array(np.nan_to_num(results.errors.T)) / warp.stretch(targets)).square() + (1 - seen)
-    inputs = features(points := coding.points(coding.array(results.numbers)))
-    data = Data(inputs, features.owner, features.effects(inputs), targets, seen, known, bool(observed.all()))
-    return warp, points, data
+    points = coding.points(results.numbers)
+    return warp, points, Data(features(points), features.owner, targets, seen, known, bool(observed.all()))
 
 
 def _hyperparameters(results: _Results, data: Data, features: Features, memo: dict[Any, Any]) -> Tensor:
@@ -158,16 +170,20 @@ def _hyperparameters(results: _Results, data: Data, features: Features, memo: di
 
     So most proposals reuse the last fit, and yet depend on nothing but the history.
     """
-    prior, n = default_prior(len(features.coding.space), data.targets), len(results.losses)
-    if n <= FIT_RESULTS:
-        return fit_hyperparameters(data, prior)
+
+    def fit(data: Data) -> Tensor:
+        prior = default_prior(len(features.coding.space), data.targets)
+        return fit_hyperparameters(data, features.effects(data.features), prior)
+
+    if (n := len(results.losses)) <= FIT_RESULTS:
+        return fit(data)
     settled = int(FIT_RESULTS * 1.1 ** np.floor(np.emath.logn(1.1, n / FIT_RESULTS)))
     order = np.r_[np.random.default_rng(0).permutation(settled), np.arange(settled, n)]
     observed = np.isfinite(results.losses[order]).T
     sample = results.take(np.unique(np.concatenate([order[seen][:FIT_RESULTS] for seen in observed])))
     key = (data.targets.device, *(field.tobytes() for field in sample))
     if memo.get("fitted to") != key:
-        memo["hyperparameters"] = fit_hyperparameters(_prepare(sample, features)[2], prior)
+        memo["hyperparameters"] = fit(_prepare(sample, features)[2])
         memo["fitted to"] = key
     return memo["hyperparameters"]
 
@@ -179,18 +195,16 @@ def _without_hope_at_failures(data: Data, gp: GP, points: Tensor, m: int) -> Dat
     deviation worse than the prediction, so a stray failure among good results changes almost nothing.
     """
     failed = (data.observed[:-1].sum(0) == 0).nonzero()[:, 0]
-    at = gp.locate(points[failed])
+    at = gp.moments(points[failed])
     targets, observed, known = data.targets.clone(), data.observed.clone(), data.known_noise.clone()
     targets[:m, failed] = (at.mean + at.variance.sqrt())[:m]
     observed[:m, failed], known[:m, failed] = 1.0, 0.0
     return data._replace(targets=targets, observed=observed, known_noise=known)
 
 
-def _representatives(data: Data, m: int, limits: Limits) -> Tensor:
+def _representatives(data: Data, m: int, limits: Limits) -> np.ndarray:
     """Half are the results on the best feasible fronts, where proposals need detail. The rest are drawn at random."""
     worse = data.targets[:m].masked_fill(data.observed[:m] == 0, 1e6) + 1e3 * ~limits.met(data.targets[..., None]).T
     losses, shuffled = worse.T.cpu().numpy(), np.random.default_rng(0).permutation(worse.shape[1])
-    ranks = losses[:, 0] if m == 1 else moocore.pareto_rank(losses)
-    best = shuffled[ranks[shuffled].argsort(kind="stable")[: SPARSE_POINTS // 2]]
-    rest = shuffled[~np.isin(shuffled, best)][: SPARSE_POINTS // 2]
-    return torch.as_tensor(np.sort(np.r_[best, rest]), device=data.targets.device)
+    best = shuffled[front_ranks(losses)[shuffled].argsort(kind="stable")[: FEWEST_EXACT_RESULTS // 2]]
+    return np.sort(np.r_[best, shuffled[~np.isin(shuffled, best)][: FEWEST_EXACT_RESULTS // 2]])

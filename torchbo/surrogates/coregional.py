@@ -6,7 +6,6 @@ independent GPs at variance 1. Shapes: p observed pairs of a point and a box.
 
 import math
 from collections.abc import Callable
-from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -15,9 +14,10 @@ import torch
 from torch import Tensor
 
 from torchbo.surrogates.belief import Belief
-from torchbo.surrogates.fitting import JOINT, KERNEL_VARIANCES, NOISE, default_prior, invert_lower
-from torchbo.surrogates.forecasts import in_chunks
-from torchbo.surrogates.gp import GP
+from torchbo.surrogates.fitting import JOINT, MAIN, NOISE, PAIRS, default_prior
+from torchbo.surrogates.kernel import Kernel
+from torchbo.surrogates.roots import invert_lower
+from torchbo.surrogates.tensors import in_chunks
 
 FIT_PAIRS = 400  # hyperparameters are fitted to at most this many
 FIT_STEPS = 40
@@ -26,12 +26,12 @@ MEAN_VARIANCE = 1.0  # of each box's constant mean, which is integrated out
 
 
 class Hyperparameters(NamedTuple):
-    shape: GP  # of one box, used only for its prior covariance k
+    shape: Kernel  # k
     coupling: Tensor  # b x b, the matrix A
     noise: Tensor  # b
 
     def kernel(self, first: Tensor, second: Tensor) -> Tensor:
-        return self.shape.prior_covariance(self.shape.scale(first), self.shape.scale(second))[0]
+        return self.shape(self.shape.scale(first), self.shape.scale(second))[0]
 
 
 class Pairs(NamedTuple):
@@ -48,16 +48,16 @@ class Pairs(NamedTuple):
 
 def _fit(belief: Belief, pairs: Pairs) -> Hyperparameters:
     """The most probable ones. The search starts from what the independent GPs found."""
-    gp, (b, d), targets = belief.gp, belief.gp.lengthscales.shape, pairs.targets
-    rank, sizes = min(max(b - 1, 1), MOST_RANK), [b, b, d, len(KERNEL_VARIANCES)]
+    gp, (b, d), targets = belief.gp, belief.gp.kernel.lengthscales.shape, pairs.targets
+    rank, sizes = min(max(b - 1, 1), MOST_RANK), [b, b, d, 3]
     # The logarithms have the priors of the independent GPs, but a box may have almost nothing of its own. W is normal.
-    columns = [*[JOINT] * b, *[NOISE] * b, *range(d), *KERNEL_VARIANCES]
+    columns = [*[JOINT] * b, *[NOISE] * b, *range(d), JOINT, MAIN, PAIRS]
     mean, precision, low, high = (field[columns] for field in default_prior(d, targets))
     low[:b], precision[:b] = math.log(1e-4), 0.1
 
     def unpack(flat: Tensor) -> Hyperparameters:
         own, noise, lengthscales, variances = flat[: len(columns)].exp().split(sizes)
-        shape = replace(gp.select([0]), lengthscales=lengthscales[None], variances=variances[None] / variances.sum())
+        shape = Kernel(gp.kernel.features, lengthscales[None], variances[None] / variances.sum())
         shared = flat[len(columns) :].view(b, rank)
         return Hyperparameters(shape, shared @ shared.T + own.diag(), noise)
 
@@ -74,10 +74,10 @@ def _fit(belief: Belief, pairs: Pairs) -> Hyperparameters:
     spreads, directions = torch.linalg.eigh(fitted @ fitted.T / fitted.shape[1])
     shared = directions[:, -rank:] * spreads[-rank:].clamp_min(0.01).sqrt()
     logs = [
-        (gp.signal[:, 0] / 2).log(),
+        (gp.kernel.signal[:, 0] / 2).log(),
         gp.noise[:, 0].log(),
-        gp.lengthscales.log().mean(0),
-        gp.variances.log().mean(0),
+        gp.kernel.lengthscales.log().mean(0),
+        gp.kernel.variances.log().mean(0),
     ]
     start = torch.cat([torch.cat(logs).clamp(low, high), shared.flatten()]).cpu().numpy()
     bounds = [*zip(low.tolist(), high.tolist(), strict=True), *[(-30, 30)] * (b * rank)]
@@ -110,13 +110,14 @@ class CoregionalGP:
             latent = self._prior + MEAN_VARIANCE - whitened.square().sum(-1)
             return whitened @ self._whitened, latent.clamp_min(0) + self.noise
 
-        return in_chunks(moments, points, len(self.noise) * len(self._whitened))
+        mean, variance = in_chunks(moments, points, len(self.noise) * len(self._whitened))
+        return mean, variance
 
     def covariances(self, points: Tensor, variance: Tensor) -> Callable[[int], Tensor]:
         whitened = self._whiten(points)
 
         def column(row: int) -> Tensor:
-            prior = self._prior * self.hyperparameters.kernel(points[[row]], points) + MEAN_VARIANCE
+            prior = self._prior * self.hyperparameters.kernel(points[row, None], points) + MEAN_VARIANCE
             return prior - (whitened @ whitened[:, row, :, None])[..., 0]
 
         return column

@@ -2,7 +2,7 @@
 
 The curvature is the average information matrix (Gilmour, Thompson and Cullis, 1995), which costs little beyond
 the gradient, so a fit takes about eight Cholesky factorisations. A row of hyperparameters holds the logarithms of
-the d lengthscales and four variances: of the Matérn term, the noise, the main effects and their pairs.
+the d lengthscales and four variances: of the noise, the Matérn term, the main effects and their pairs.
 """
 
 import math
@@ -11,13 +11,15 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
+from torchbo.devices import chunk_rows
 from torchbo.surrogates.kernel import distances, matern_slope, mixed_kernel
+from torchbo.surrogates.roots import Root, invert_lower
 
 MAX_STEPS = 15
 TOLERANCE = 0.05  # nats that the next step promises; with over 100 results, steps cost more and matter less
 LARGEST_STEP = 1.5
-JOINT, NOISE, MAIN, PAIRS = range(-4, 0)  # columns of the hyperparameters
-KERNEL_VARIANCES = [JOINT, MAIN, PAIRS]
+NOISE, JOINT, MAIN, PAIRS = range(-4, 0)  # columns of the hyperparameters
+LENGTHSCALES, VARIANCES = slice(NOISE), slice(JOINT, None)
 
 
 class Prior(NamedTuple):
@@ -34,18 +36,14 @@ def default_prior(d: int, like: Tensor) -> Prior:
     # lengthscales must too (Hvarfner, Hellsten and Nardi, 2024).
     lengthscale = (0.3 * math.sqrt(d), 1.0, 0.01, 1e3)
     joint, noise = (0.6, 1.0, 0.01, 1e3), (0.003, 2.0, 1e-6, 10.0)
-    main, pairs = (
-        (0.5, 1.0, 1e-6, 1e3),
-        (0.5, 1.0, 1e-6, 1e3),
-    )
-    rows = [lengthscale] * d + [joint, noise, main, pairs]
+    main = pairs = (0.5, 1.0, 1e-6, 1e3)
+    rows = [lengthscale] * d + [noise, joint, main, pairs]
     return Prior(*like.new_tensor([(math.log(a), sd**-2, math.log(b), math.log(c)) for a, sd, b, c in rows]).T)
 
 
 class Data(NamedTuple):
     features: Tensor  # n x f
     owner: Tensor  # f
-    effects: Tensor  # n x e
     targets: Tensor  # b x n, zero where not observed
     observed: Tensor  # b x n, one or zero
     known_noise: Tensor  # b x n: variance that is given, not learned; one where not observed
@@ -53,50 +51,43 @@ class Data(NamedTuple):
 
     def take(self, rows: Tensor | slice) -> "Data":
         targets, observed, known = (field[:, rows] for field in (self.targets, self.observed, self.known_noise))
-        return Data(self.features[rows], self.owner, self.effects[rows], targets, observed, known, self.complete)
+        return Data(self.features[rows], self.owner, targets, observed, known, self.complete)
 
-
-class Factored(NamedTuple):
-    scaled: Tensor  # b x n x f
-    distance: Tensor  # b x n x n
-    likeness: Tensor  # n x n
-    cholesky: Tensor  # b x n x n
-    failed: Tensor  # b
+    def select(self, boxes: slice) -> "Data":
+        return self._replace(
+            targets=self.targets[boxes], observed=self.observed[boxes], known_noise=self.known_noise[boxes]
+        )
 
 
 def _mask(matrix: Tensor, data: Data) -> Tensor:
     return matrix if data.complete else matrix.mul_(data.observed[:, :, None]).mul_(data.observed[:, None, :])
 
 
-def factor(data: Data, hyperparameters: Tensor) -> Factored:
-    """Results that a box lacks get a row of the identity, and so drop out of every solve and determinant."""
-    values = hyperparameters.exp()
-    scaled = data.features / values[:, None, data.owner]
-    distance, likeness = distances(scaled, scaled), data.effects @ data.effects.T
-    covariance = _mask(mixed_kernel(distance, likeness, values[:, KERNEL_VARIANCES]), data)
-    covariance.diagonal(dim1=-2, dim2=-1).add_(values[:, NOISE, None] * data.observed + data.known_noise)
-    cholesky, info = torch.linalg.cholesky_ex(covariance)
-    return Factored(scaled, distance, likeness, cholesky, info != 0)
+def effect_likenesses(effects: Tensor) -> Tensor:
+    """The kernels of the main effects and of their pairs, which no hyperparameter changes: 2 x n x n."""
+    likeness = effects @ effects.T
+    return torch.stack([likeness, likeness.square()])
 
 
-def invert_lower(cholesky: Tensor) -> Tensor:
-    identity = torch.eye(cholesky.shape[-1], dtype=cholesky.dtype, device=cholesky.device)
-    return torch.linalg.solve_triangular(cholesky, identity, upper=False)
-
-
-def best_constant(data: Data, root: Tensor) -> tuple[Tensor, Tensor]:
+def best_constant(data: Data, root: Root) -> tuple[Tensor, Tensor]:
     """The constant mean of greatest likelihood (b x 1), and the whitened residuals about it (b x n)."""
-    targets, ones = (torch.stack([data.targets, data.observed], 1) @ root.mT).unbind(1)
+    targets, ones = root.whiten(torch.stack([data.targets, data.observed], 1)).unbind(1)
     mean = (targets * ones).sum(-1, keepdim=True) / ones.square().sum(-1, keepdim=True)
     return mean, targets - mean * ones
 
 
-def likelihood_terms(data: Data, hyperparameters: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+def likelihood_terms(data: Data, likenesses: Tensor, hyperparameters: Tensor) -> tuple[Tensor, Tensor, Tensor]:
     """The negative log marginal likelihood (b; infinite if the covariance is singular), its gradient and curvature."""
-    z, distance, likeness, cholesky, failed = factor(data, hyperparameters)
-    joint, noise, main, pairs = hyperparameters[:, JOINT:, None].exp().unbind(1)
+    values = hyperparameters.exp()
+    noise, joint, main, pairs = values[:, NOISE:, None].unbind(1)
+    z, learned = data.features / values[:, None, data.owner], noise * data.observed
+    distance = distances(z, z)
+    # Results that a box lacks get a row of the identity, and so drop out of every solve and determinant.
+    covariance = _mask(mixed_kernel(distance, likenesses[0], values[:, VARIANCES]), data)
+    covariance.diagonal(dim1=-2, dim2=-1).add_(learned + data.known_noise)
+    cholesky, info = torch.linalg.cholesky_ex(covariance)
     root = invert_lower(cholesky)
-    mean, whitened = best_constant(data, root)
+    mean, whitened = best_constant(data, Root((root,)))
     alpha = root.mT @ whitened[..., None]
     misfit, count = whitened.square().sum(-1), data.observed.sum(-1)
     loss = 0.5 * (misfit + count * math.log(2 * math.pi)) + cholesky.diagonal(dim1=-2, dim2=-1).log().sum(-1)
@@ -104,21 +95,17 @@ def likelihood_terms(data: Data, hyperparameters: Tensor) -> tuple[Tensor, Tenso
     # A derivative is half the sum of `residual` times the covariance's derivative.
     residual = torch.baddbmm(alpha * -alpha.mT, root.mT, root)
     diagonal = residual.diagonal(dim1=-2, dim2=-1).clone()
-    residual, learned, likenesses = (
-        _mask(residual, data),
-        noise * data.observed,
-        torch.stack([likeness, likeness.square()]),
-    )
+    residual = _mask(residual, data)
     by_effects = residual.flatten(1) @ likenesses.flatten(1).T * torch.cat([main, pairs], 1)
-    others = torch.cat([(diagonal * learned).sum(-1, keepdim=True), by_effects], 1)
+    by_noise = (diagonal * learned).sum(-1)
     # The covariance is the sum of its terms, so the Matérn term's share is what the others leave.
-    by_joint = z.shape[1] - misfit - others.sum(-1) - (diagonal * data.known_noise).sum(-1)
+    by_joint = z.shape[1] - misfit - by_noise - by_effects.sum(-1) - (diagonal * data.known_noise).sum(-1)
     # Sums over pairs of weight * (z_i - z_j)² expand into matrix products, so no n x n x f tensor is formed.
     slope, squares = matern_slope(distance).mul_(joint[..., None]), z.square()
     weight = residual.mul_(slope)
     by_feature = (squares * weight.sum(-1, keepdim=True) - z * (weight @ z)).sum(-2)
     gradient = torch.zeros_like(hyperparameters).index_add_(1, data.owner, by_feature)
-    gradient[:, JOINT:] = 0.5 * torch.cat([by_joint[:, None], others], 1)
+    gradient[:, NOISE:] = 0.5 * torch.column_stack([by_noise, by_joint, by_effects])
 
     # Each column of `moved` is the covariance's derivative by one hyperparameter, times alpha.
     sums = slope @ torch.cat([alpha, z * alpha, squares * alpha], -1)
@@ -129,18 +116,25 @@ def likelihood_terms(data: Data, hyperparameters: Tensor) -> tuple[Tensor, Tenso
     moved[..., MAIN:] = (alpha[..., 0] @ likenesses).permute(1, 2, 0) * torch.stack([main, pairs], -1)
     moved[..., JOINT] = data.targets - mean - data.known_noise * alpha[..., 0] - moved[..., NOISE:].sum(-1)
     moved = root @ (moved * data.observed[..., None])
-    return loss.masked_fill(failed, math.inf), gradient, 0.5 * moved.mT @ moved
+    return loss.masked_fill(info != 0, math.inf), gradient, 0.5 * moved.mT @ moved
 
 
 @torch.inference_mode()
-def fit_hyperparameters(data: Data, prior: Prior) -> Tensor:
-    """b x (d + 4). A step that fails or does not improve is shortened, so at worst the prior's mode is returned."""
+def fit_hyperparameters(data: Data, effects: Tensor, prior: Prior) -> Tensor:
+    """b x (d + 4), for as many boxes at once as the device works well on."""
+    likenesses, (b, n) = effect_likenesses(effects), data.targets.shape
+    size = chunk_rows(effects.device, n * max(n, len(data.owner)), least=1)
+    return torch.cat([_fit(data.select(slice(box, box + size)), likenesses, prior) for box in range(0, b, size)])
+
+
+def _fit(data: Data, likenesses: Tensor, prior: Prior) -> Tensor:
+    """A step that fails or does not improve is shortened, so at worst the prior's mode is returned."""
     best = trying = prior.mean.expand(len(data.targets), -1)
     lowest, promise = best.new_full((2, len(best)), math.inf)
     direction, reach = torch.zeros_like(best), torch.ones_like(lowest)
     tolerance = TOLERANCE * max(1.0, len(data.features) / 100) ** 2
     for _ in range(MAX_STEPS):
-        loss, gradient, curvature = likelihood_terms(data, trying)
+        loss, gradient, curvature = likelihood_terms(data, likenesses, trying)
         pull = (trying - prior.mean) * prior.precision
         loss, gradient = loss + 0.5 * (pull * (trying - prior.mean)).sum(-1), gradient + pull
         free = torch.where(gradient > 0, trying > prior.low, trying < prior.high)

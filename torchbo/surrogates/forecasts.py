@@ -2,7 +2,6 @@
 
 import copy
 from collections.abc import Callable
-from dataclasses import replace
 from typing import Any, Protocol
 
 import numpy as np
@@ -12,9 +11,6 @@ from torch import Tensor
 from torchbo.errors import ConfigError
 from torchbo.surrogates.belief import Belief
 from torchbo.surrogates.gp import GP
-
-CHUNK_ENTRIES = 2**17  # of a kernel matrix: on a CPU, what stays in its cache
-GPU_CHUNK_ENTRIES = 2**25
 
 
 class Forecast(Protocol):
@@ -29,25 +25,13 @@ class Forecast(Protocol):
         """Row -> each box's covariance of all the points with that one, b x c, noise apart."""
 
 
-def in_chunks(moments: Callable[[Tensor], tuple[Tensor, ...]], points: Tensor, entries: int) -> tuple[Tensor, Tensor]:
-    """A mean and a variance at any number of points, each of which takes `entries` of memory."""
-    size = max(64, (GPU_CHUNK_ENTRIES if points.is_cuda else CHUNK_ENTRIES) // entries)
-    means, variances = zip(*map(moments, points.split(size)), strict=True)
-    return torch.cat(means, 1), torch.cat(variances, 1)
-
-
 class IndependentGPs:
-    def __init__(self, gp: GP, first: int | None = None) -> None:
-        """Given only the `first` results, if so told. The factor is triangular, so theirs is its corner."""
-        scaled, root, whitened = gp.scaled[:, :first], gp.root[:, :first, :first], gp.whitened[:, :first]
-        self._gp, self.noise = replace(gp, scaled=scaled, root=root.contiguous(), whitened=whitened), gp.noise
+    def __init__(self, gp: GP) -> None:
+        self._gp, self.noise = gp, gp.noise
 
     def predict(self, points: Tensor) -> tuple[Tensor, Tensor]:
-        def moments(chunk: Tensor) -> tuple[Tensor, Tensor]:
-            at = self._gp.locate(chunk)
-            return at.mean, at.variance + self.noise
-
-        return in_chunks(moments, points, self._gp.whitened.numel())
+        mean, variance = self._gp.moments(points)
+        return mean, variance + self.noise
 
     def covariances(self, points: Tensor, variance: Tensor) -> Callable[[int], Tensor]:
         at = self._gp.locate(points)
@@ -65,7 +49,7 @@ class Regressors:
             model.fit(data.features[seen].cpu().numpy(), targets[seen].cpu().numpy())
 
     def predict(self, points: Tensor) -> tuple[Tensor, Tensor]:
-        features = self._gp.features(points).cpu().numpy()
+        features = self._gp.kernel.features(points).cpu().numpy()
         answers = [model.predict(features, return_std=True) for model in self._models]
         try:
             moments = np.array([[np.reshape(part, len(points)) for part in answer] for answer in answers], dtype=float)
@@ -81,8 +65,9 @@ class Regressors:
 
     def covariances(self, points: Tensor, variance: Tensor) -> Callable[[int], Tensor]:
         """A regressor gives none, so the GP's kernel says which points are alike."""
-        gp, scaled, size = self._gp, self._gp.scale(points), (variance / self._gp.signal).sqrt()
-        return lambda row: gp.prior_covariance(scaled, scaled[:, [row]])[..., 0] * size * size[:, [row]]
+        kernel = self._gp.kernel
+        scaled, size = kernel.scale(points), (variance / kernel.signal).sqrt()
+        return lambda row: kernel(scaled, scaled[:, row, None])[..., 0] * size * size[:, row, None]
 
 
 class Shrinking:
@@ -96,6 +81,6 @@ class Shrinking:
     def measure(self, row: int, boxes: Tensor) -> None:
         """`boxes` is b x 1, true for those that the measurement covers."""
         column = self._covariance(row) - (self._factors @ self._factors[:, row, :, None])[..., 0]
-        factor = boxes * column / (column[:, [row]].clamp_min(0) + self._noise + 1e-9).sqrt()
+        factor = boxes * column / (column[:, row, None].clamp_min(0) + self._noise + 1e-9).sqrt()
         self._factors = torch.cat([self._factors, factor[..., None]], -1)
         self.variance = (self.variance - factor.square()).clamp_min(0)

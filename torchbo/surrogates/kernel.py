@@ -6,24 +6,20 @@ points that differ in all the others, which the Matérn term alone treats as far
 """
 
 import math
-from functools import partial
+from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 import torch
 from torch import Tensor
 
 from torchbo.coding import Coding
-from torchbo.space import Space
 
 # A main effect is a short Fourier series with the spectrum of a Matérn-3/2 kernel of lengthscale 0.55.
 _FREQUENCIES = 2.5 * np.array([0, 1, 2, 3, 1, 2, 3])
 _PHASES = np.pi / 2 * np.array([0, 0, 0, 0, 1, 1, 1])
 _POWER = (3 / 0.55**2 + _FREQUENCIES**2) ** -2.0
 _AMPLITUDES = np.sqrt(_POWER * np.where(_FREQUENCIES > 0, 2, 1) / _POWER.sum())
-
-
-def torch_coding(space: Space, device: torch.device | str) -> Coding:
-    return Coding(space, torch, partial(torch.as_tensor, device=device))
 
 
 class Features:
@@ -43,7 +39,7 @@ class Features:
         ]
         conditional = [column for column, name in enumerate(coding.space.parameters) if name in coding.space.conditions]
         owners = [*ordered, *(column for column, _ in cells), *conditional]
-        self.owner = torch.tensor(owners, device=coding.low.device)  # f: the parameter behind each coordinate
+        self.owner = coding.indices(owners)  # f: the parameter behind each coordinate
         self._ordered, self._nominal, self._conditional = self.owner.split([len(ordered), len(cells), len(conditional)])
         self._centres = coding.array([centre for _, centre in cells])
         self._waves = coding.array(np.stack([_FREQUENCIES, _PHASES, _AMPLITUDES])).unbind()
@@ -71,6 +67,44 @@ class Features:
         return torch.cat([waves.flatten(-2), nominal * math.sqrt(2), 1 - 2 * exists], -1) / math.sqrt(d)
 
 
+@dataclass(frozen=True)
+class Kernel:
+    """With each box's hyperparameters. It takes *scaled* points: features over their lengthscales, and then effects."""
+
+    features: Features
+    lengthscales: Tensor  # b x d
+    variances: Tensor  # b x 3, of the terms
+
+    @cached_property
+    def signal(self) -> Tensor:
+        """The prior variance, b x 1."""
+        return self.variances.sum(1, keepdim=True)
+
+    @cached_property
+    def _divisors(self) -> Tensor:
+        return self.lengthscales[:, None, self.features.owner]
+
+    def scale(self, points: Tensor) -> Tensor:
+        """c x d -> b x c x (f + e)"""
+        return self.scale_features(self.features(points))
+
+    def scale_features(self, features: Tensor) -> Tensor:
+        effects = self.features.effects(features).expand(len(self.variances), -1, -1)
+        return torch.cat([features / self._divisors, effects], -1)
+
+    def split(self, scaled: Tensor) -> tuple[Tensor, Tensor]:
+        """The scaled features, b x c x f, and the effects, c x e, which all boxes share."""
+        f = len(self.features.owner)
+        return scaled[..., :f], scaled[0, :, f:]
+
+    def __call__(self, first: Tensor, second: Tensor) -> Tensor:
+        (first, effects), (second, others) = self.split(first), self.split(second)
+        return mixed_kernel(distances(first, second), effects @ others.T, self.variances)
+
+    def select(self, boxes: Tensor) -> "Kernel":
+        return Kernel(self.features, self.lengthscales[boxes], self.variances[boxes])
+
+
 def distances(first: Tensor, second: Tensor) -> Tensor:
     """√5 times the distances between the rows of two batches of scaled features."""
     squares = first.square().sum(-1, keepdim=True) + second.square().sum(-1).unsqueeze(-2)
@@ -78,8 +112,13 @@ def distances(first: Tensor, second: Tensor) -> Tensor:
     return squares.clamp_min_(1e-30).sqrt_()  # the floor keeps the gradient finite where points meet
 
 
+def _decay(distance: Tensor) -> Tensor:
+    """exp(-distance), in base 2, which a CPU computes in a third of the time."""
+    return distance.mul(-1 / math.log(2)).exp2_()
+
+
 def matern(distance: Tensor) -> Tensor:
-    return torch.addcmul(distance, distance, distance, value=1 / 3).add_(1) * distance.neg().exp_()
+    return torch.addcmul(distance, distance, distance, value=1 / 3).add_(1) * _decay(distance)
 
 
 def mixed_kernel(distance: Tensor, likeness: Tensor, variances: Tensor) -> Tensor:
@@ -90,4 +129,4 @@ def mixed_kernel(distance: Tensor, likeness: Tensor, variances: Tensor) -> Tenso
 
 def matern_slope(distance: Tensor) -> Tensor:
     """Times a parameter's share of the squared scaled distance: the derivative of `matern` by its log lengthscale."""
-    return (distance + 1).mul_(5 / 3).mul_(distance.neg().exp_())
+    return (distance + 1).mul_(5 / 3).mul_(_decay(distance))

@@ -93,10 +93,10 @@ def _one_metric(belief: Belief, box: int) -> OneMetric:
             belief.points[rows],
             -belief.data.targets[box, rows, None],
             likelihood=GaussianLikelihood(noise_constraint=Positive()) if even else FixedNoiseGaussianLikelihood(noise),
-            covar_module=MixedKernel(gp.features, gp.variances[box]),
+            covar_module=MixedKernel(gp.kernel.features, gp.kernel.variances[box]),
             outcome_transform=None,
         )
-    model.covar_module.lengthscale = gp.lengthscales[box]
+    model.covar_module.lengthscale = gp.kernel.lengthscales[box]
     model.likelihood.noise = gp.noise[box] if even else noise
     model.mean_module.constant = -gp.constant[box, 0]
     return model

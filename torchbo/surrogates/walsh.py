@@ -15,7 +15,7 @@ import torch
 from torch import Tensor
 
 from torchbo.space import Space
-from torchbo.surrogates.fitting import invert_lower
+from torchbo.surrogates.roots import invert_lower
 from torchbo.surrogates.walsh_factors import factor_count, factor_table
 
 FIT_STEPS = 16

@@ -35,7 +35,7 @@ class Warp:
         """The derivative of `inverse`."""
         return self.offset * self.spread * (values * self.spread + self.centre).exp().clamp_min(KNEE)
 
-    def select(self, rows: list[int] | slice) -> "Warp":
+    def select(self, rows: Tensor | slice) -> "Warp":
         return Warp(self.best[rows], self.offset[rows], self.centre[rows], self.spread[rows])
 
 

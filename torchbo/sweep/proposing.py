@@ -1,9 +1,9 @@
 """Computes a proposal in a thread, so that the sweeper can attend to the running trials meanwhile."""
 
-import sys
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor, wait
 
+from torchbo.devices import at_most_threads
 from torchbo.study import Study
 from torchbo.trial import Trial
 
@@ -24,14 +24,8 @@ class Proposer:
         return future.result()
 
     def _ask(self, draft: Study, count: int) -> list[Trial]:
-        if self._threads is None or (torch := sys.modules.get("torch")) is None:
+        with at_most_threads(self._threads):
             return draft.ask(count)
-        before = torch.get_num_threads()
-        torch.set_num_threads(min(before, self._threads))
-        try:
-            return draft.ask(count)
-        finally:
-            torch.set_num_threads(before)
 
     def close(self) -> None:
         self._worker.shutdown()
