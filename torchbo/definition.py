@@ -1,6 +1,7 @@
 """Everything that defines a study, validated; its stored form; and the changes to it that a resume may not make."""
 
 import itertools
+import math
 import os
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, fields
@@ -13,12 +14,13 @@ from torchbo import parameters as kinds
 from torchbo.coding import Coding
 from torchbo.errors import ConfigError
 from torchbo.hunches import Hunch
+from torchbo.limits import require_within
 from torchbo.objectives import METRIC_PREFIX, Goals, parse_constraint
-from torchbo.parameters import Choice, Parameter
+from torchbo.parameters import Choice, Parameter, identity, require_mapping
 from torchbo.pool import Pool, read_pool
 from torchbo.space import Params, Space
 from torchbo.stopping import EarlyStopping
-from torchbo.trial import Trial
+from torchbo.trial import Metrics, Trial
 
 
 def build_space(
@@ -45,12 +47,11 @@ def metric_constraints(texts: list[str], space: Space) -> Iterable[Any]:
 
 
 def parse_repeats(given: Any, space: Space) -> dict[str, list[Any]]:
-    if given is not None and not isinstance(given, Mapping):
-        raise ConfigError(f"repeats must map a setting to its values, like {{'seed': [0, 1, 2]}}, not {given!r}.")
-    for name in given or {}:
+    given = require_mapping("repeats", given, "{'seed': [0, 1, 2]}")
+    for name in given:
         if name in space.parameters:
             raise ConfigError(f"{name!r} is both a parameter and in repeats. Keep it in one.")
-    return {str(name): list(Choice(values).values) for name, values in (given or {}).items()}
+    return {str(name): list(Choice(values).values) for name, values in given.items()}
 
 
 @dataclass(frozen=True)
@@ -63,6 +64,7 @@ class Definition:
     n_trials: int | None
 
     def __post_init__(self) -> None:
+        require_within("trials in a study", (self.n_trials or 0) * math.prod(map(len, self.repeats.values())))
         if self.space.pool and (leaked := self.goals.objectives.keys() & self.space.parameters.keys()):
             raise ConfigError(f"The pool has the objective {leaked.pop()!r} as a column. Keep only its parameters.")
         if self.goals.groups and (self.repeats or self.stopping):
@@ -80,6 +82,13 @@ class Definition:
         repeat = {name: kinds.plain(params[name]) for name in self.repeats if name in params}
         numbers = self.space.numbers({name: value for name, value in params.items() if name not in repeat})
         return self.space.params(numbers), repeat
+
+    def signature(self, params: Params, metrics: Metrics) -> str:
+        """Equal for the same result. Other metrics come and go between two readings, and 64 may come back as 64.0."""
+        space = self.space.parameters
+        numbers = {name: space[name].number(value) if name in space else value for name, value in params.items()}
+        numbers = {name: float(value) if isinstance(value, int) else value for name, value in numbers.items()}
+        return identity([sorted(numbers.items()), self.goals.among(metrics)])
 
     def stored(self) -> dict[str, Any]:
         """`Study`'s arguments as plain values."""

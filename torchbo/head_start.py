@@ -45,8 +45,8 @@ def read_head_start(given: Any, definition: Definition, trials_in: Callable[[Pat
                 f"not {item!r:.100}."
             )
     for point in start.points:
-        if rule := definition.space.broken_rule(point):
-            raise ConfigError(f"The point {point} in start_from breaks the constraint {rule!r}. Change or remove it.")
+        if objection := definition.space.objection(point):
+            raise ConfigError(f"The point {point} in start_from {objection}. Change or remove it.")
     return start
 
 

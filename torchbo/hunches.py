@@ -8,7 +8,7 @@ import numpy as np
 
 from torchbo.coding import Array, Coding
 from torchbo.errors import ConfigError, require_known
-from torchbo.parameters import is_number
+from torchbo.parameters import is_number, require_mapping
 from torchbo.space import Space
 
 WIDTH = 0.2  # of the range
@@ -24,10 +24,8 @@ class Hunch:
 
 
 def parse_beliefs(given: Mapping[str, Any] | None, space: Space) -> dict[str, Hunch]:
-    if given is not None and not isinstance(given, Mapping):
-        raise ConfigError(f"beliefs must map parameters to values, like {{'lr': 0.001}}, not {given!r}.")
     hunches = {}
-    for name, entry in (given or {}).items():
+    for name, entry in require_mapping("beliefs", given, "{'lr': 0.001}").items():
         require_known("parameter in beliefs:", name, space.parameters)
         detailed = isinstance(entry, Mapping) and "value" in entry and entry.keys() <= {"value", "width"}
         hunches[name] = hunch = Hunch(**entry) if detailed else Hunch(entry)

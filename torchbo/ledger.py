@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from typing import Any
 
+from torchbo.limits import require_within
 from torchbo.store import Store, Transaction
 from torchbo.trial import Trial
 
@@ -55,6 +56,7 @@ class Ledger:
 
     def put(self, trial: Trial) -> None:
         assert self._replaced is not None, "only inside change()"
+        require_within("trials in a study", trial.number + 1)
         if self.transaction:
             self.transaction.put(trial)
         place = slice(trial.number, trial.number + 1)

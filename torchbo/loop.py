@@ -9,13 +9,13 @@ from typing import Any
 
 from tqdm.auto import tqdm
 
-from torchbo.errors import MissingMetricError, TorchboError
+from torchbo.errors import TorchboError
+from torchbo.limits import HOPELESS_FAILURES
 from torchbo.parameters import plain
 from torchbo.progress import reporting_to
-from torchbo.trial import Trial
+from torchbo.trial import Trial, first_failure
 
 log = logging.getLogger(__name__)
-HOPELESS_FAILURES = 5  # with no success
 RUNNER = {"runner": "optimize"}
 
 
@@ -26,8 +26,8 @@ def optimize(study: Any, function: Callable[..., Any], limit: int | None, progre
     with tqdm(total=total, unit="trial", disable=not progress) as bar:
         while done != total:
             with study.atomic():
-                trials = cut_off[done : done + 1] or study.ask()
-                trials = [study.restart(study.annotate(trial, **RUNNER)) for trial in trials]
+                trials = [study.restart(trial) for trial in cut_off[done : done + 1]]
+                trials = trials or [study.annotate(trial, **RUNNER) for trial in study.ask()]
             if not trials:
                 break
             _run(study, function, trials[0])
@@ -54,15 +54,9 @@ def _run(study: Any, function: Callable[..., Any], trial: Trial) -> None:
         finished = study.fail(trial, f"{type(error).__name__}: {error}")
     else:
         metrics = study.goals.read(result, trial.group)
-        try:
-            study.require_metrics(trial, metrics)
-        except MissingMetricError as error:
-            study.fail(trial, str(error), metrics)
-            raise
+        study.require_metrics(trial, metrics)
         finished = study.tell(trial, metrics, cost=time.perf_counter() - start)
     if finished.state == "failed" and all(known.state != "completed" for known in study.trials):
         failed = [known for known in study.trials if known.state == "failed"]
         if len(failed) >= HOPELESS_FAILURES:
-            raise TorchboError(
-                f"All {len(failed)} trials failed. The first:\n{failed[0].notes.get('traceback', failed[0].cause)}"
-            )
+            raise TorchboError(f"All {len(failed)} trials failed. {first_failure(failed)}")

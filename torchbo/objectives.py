@@ -8,7 +8,7 @@ from typing import Any
 
 from torchbo.errors import ConfigError, MissingMetricError, did_you_mean, require_known
 from torchbo.limits import require_within
-from torchbo.parameters import is_number
+from torchbo.parameters import is_number, require_mapping, require_number
 from torchbo.trial import Metrics, as_metrics, unnamed_metrics
 
 SIGNS = {"minimize": 1.0, "maximize": -1.0}
@@ -61,14 +61,8 @@ def parse_constraint(text: str, parameters: Collection[str]) -> list[Constraint]
     )
 
 
-def _mapping(what: str, given: Any, example: str) -> dict[Any, Any]:
-    if given is not None and not isinstance(given, Mapping):
-        raise ConfigError(f"{what} must be a mapping, like {example}, not {given!r}.")
-    return dict(given or {})
-
-
 def _directions(objectives: Mapping[str, str] | None, direction: str | Sequence[str] | None) -> dict[str, str]:
-    named = _mapping("objectives", objectives, "{'loss': 'minimize'}")
+    named = require_mapping("objectives", objectives, "{'loss': 'minimize'}")
     words = list(direction) if isinstance(direction, list | tuple) else [direction] if direction else []
     if named and words and words != list(named.values()):
         raise ConfigError(f"direction={direction!r} disagrees with objectives={named!r}. Remove direction.")
@@ -93,14 +87,17 @@ class Goals:
         self.signs = [SIGNS[word] for word in self.objectives.values()]  # times a value: its loss
         self.constraints = list(constraints)
         self.metrics = list(dict.fromkeys([*self.objectives, *(limit.metric for limit in self.constraints)]))
-        self.thresholds: dict[str, float] = _mapping("thresholds", thresholds, "{'error': 0.1}")
+        self.thresholds: dict[str, float] = require_mapping("thresholds", thresholds, "{'error': 0.1}")
         self.groups: dict[str, list[str]] = {
             str(group): list(names) if isinstance(names, list | tuple) else [names]
-            for group, names in _mapping("groups", groups, "{'train': ['error'], 'synthesis': ['area']}").items()
+            for group, names in require_mapping("groups", groups, "{'train': ['error'], 'synthesis': ['area']}").items()
         }
-        self.costs: dict[str, float] = _mapping("costs", costs, "{'train': 60, 'synthesis': 1}")
+        self.costs: dict[str, float] = require_mapping("costs", costs, "{'train': 60, 'synthesis': 1}")
         self._check_limits()
         self._check_groups()
+
+    def __str__(self) -> str:
+        return ", ".join(f"{word} {name}" for name, word in self.objectives.items())
 
     def _check_limits(self) -> None:
         require_within("objectives", len(self.objectives))
@@ -128,14 +125,17 @@ class Goals:
                 raise ConfigError(f"The group {group!r} is empty. List its metrics, or remove it.")
         for group, cost in self.costs.items():
             require_known("group in costs:", group, self.groups)
-            if not is_number(cost) or not 0 < cost < math.inf:
-                raise ConfigError(f"The cost of {group!r} must be a number above zero, not {cost!r}.")
+            require_number(f"The cost of {group!r}", cost, 0)
         if self.costs and (missing := self.groups.keys() - self.costs.keys()):
             raise ConfigError(f"costs lacks {sorted(missing)}. Give every group's cost, or none to have them learned.")
 
     def wanted(self, group: str | None) -> list[str]:
         """The metrics that a trial of this group should report."""
         return self.metrics if group is None else self.groups.get(group, [])
+
+    def among(self, metrics: Metrics) -> Metrics:
+        """Those that the goals speak of, in their order."""
+        return {name: metrics[name] for name in self.metrics if name in metrics}
 
     def read(self, result: Any, group: str | None = None) -> Metrics:
         """A result's metrics. Unnamed numbers are the wanted metrics in order, or the objectives alone."""

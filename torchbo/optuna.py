@@ -187,9 +187,9 @@ def _trial(theirs: FrozenTrial, names: list[str], goals: Goals) -> Trial:
 
 def _record(study: Study, trials: list[Trial]) -> list[Trial]:
     def key(trial: Trial) -> str:
-        return replace(
-            trial, metrics={n: v for n, v in trial.metrics.items() if n in study.goals.objectives}
-        ).fingerprint
+        # An export renames the constrained metrics.
+        objectives = {name: value for name, value in trial.metrics.items() if name in study.goals.objectives}
+        return study.definition.signature(trial.params, objectives)
 
     with study.atomic():
         held, first = Counter(map(key, study.trials)), len(study.trials)

@@ -9,7 +9,7 @@ from optuna.distributions import BaseDistribution, CategoricalDistribution, Floa
 from optuna.trial import FrozenTrial
 
 from torchbo.errors import ConfigError
-from torchbo.parameters import Choice, Float, Int, Ordinal, Parameter, identity, is_number
+from torchbo.parameters import Choice, Float, Int, Ordinal, Parameter, identity, is_number, listed
 from torchbo.trial import Trial
 
 MOST_STEPS = 1_000  # a real with more is taken as continuous
@@ -28,8 +28,7 @@ def _parameter(name: str, seen: list[Any]) -> Parameter:
     if len(set(map(type, seen))) > 1:
         raise ConfigError(f"The Optuna study uses {name!r} as several kinds of parameter: {seen[0]}, {seen[-1]}.")
     if isinstance(seen[0], CategoricalDistribution):
-        values = _distinct([value for each in seen for value in each.choices])
-        return Ordinal(values) if len(values) > 2 and all(map(is_number, values)) else Choice(values)
+        return listed(_distinct([value for each in seen for value in each.choices]))
     low, high, log = min(each.low for each in seen), max(each.high for each in seen), all(each.log for each in seen)
     if isinstance(seen[0], IntDistribution):
         grids = {(each.step, (each.low - low) % each.step) for each in seen}
@@ -97,6 +96,6 @@ def distributions_of(parameters: Mapping[str, Parameter], trials: Sequence[Trial
                 )
                 distributions[name] = kind(low, high, log=parameter.log and low > 0)
         else:
-            listed = parameter.values if isinstance(parameter, Choice) else ()
-            distributions[name] = CategoricalDistribution(_distinct([optuna_value(v) for v in (*listed, *values)]))
+            own = parameter.values if isinstance(parameter, Choice) else ()
+            distributions[name] = CategoricalDistribution(_distinct([optuna_value(v) for v in (*own, *values)]))
     return distributions

@@ -184,7 +184,27 @@ class Ordinal(Choice):
 Parameter = Float | Int | Choice
 
 
+def listed(values: Sequence[Any]) -> Choice:
+    """The parameter that a bare list means: three or more numbers are ordered."""
+    return Ordinal(values) if len(values) >= 3 and all(map(is_number, values)) else Choice(values)
+
+
 def require_count(name: str, value: Any, least: int) -> int:
     if not isinstance(value, Integral) or isinstance(value, bool) or int(value) < least:
         raise ConfigError(f"{name} must be a whole number, at least {least}, not {value!r}.")
     return int(value)
+
+
+def require_number(name: str, value: Any, low: float, high: float = math.inf, *, from_low: bool = False) -> float:
+    """A number between the bounds. It may equal `low` if `from_low`."""
+    if not is_number(value) or not (low < value < high or (from_low and value == low)):
+        limits = f"{'at least' if from_low else 'above'} {low:g}" + f" and below {high:g}" * (high < math.inf)
+        raise ConfigError(f"{name} must be a number {limits}, not {value!r}.")
+    return float(value)
+
+
+def require_mapping(name: str, given: Any, example: str) -> dict[Any, Any]:
+    """None is an empty one."""
+    if given is not None and not isinstance(given, Mapping):
+        raise ConfigError(f"{name} must be a mapping, like {example}, not {given!r}.")
+    return dict(given or {})

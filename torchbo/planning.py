@@ -18,7 +18,6 @@ Run = tuple[Proposal, Params]  # a proposal, and the settings of one of its repe
 @dataclass(frozen=True)
 class Planner:
     definition: Definition
-    strategy: Strategy
     first_points: list[Params]
     seed: int
 
@@ -27,7 +26,7 @@ class Planner:
         budget = self._budget(trials)
         return None if budget is None else budget * len(self.definition.runs) + len(self._owed(trials))
 
-    def next_runs(self, history: History, q: int) -> list[Run]:
+    def next_runs(self, strategy: Strategy, history: History, q: int) -> list[Run]:
         """Up to q. A caller with room for more after a starting point asks again, with that point recorded."""
         if owed := self._owed(history.trials):
             return owed[:q]
@@ -36,13 +35,13 @@ class Planner:
         if not count:
             return []
         tried = {trial.key for trial in history.trials} if self.first_points else set()
-        untried = (point for point in self.first_points if identity(sorted(point.items())) not in tried)
+        untried = (point for point in self.first_points if Trial(0, point).key not in tried)
         if point := next(untried, None):
             # With groups, the strategy's opening measures the others.
             proposals = [Proposal(point, next(iter(history.goals.groups), None))]
         else:
             rng = np.random.default_rng([self.seed, len(history.trials)])
-            proposals = self.strategy.propose(history, count, rng)
+            proposals = strategy.propose(history, count, rng)
         return [(proposal, run) for proposal in proposals for run in runs][:q]
 
     def _budget(self, trials: Sequence[Trial]) -> int | None:

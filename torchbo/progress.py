@@ -4,10 +4,10 @@ import math
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
-from numbers import Real
 from typing import Any
 
 from torchbo.errors import ConfigError
+from torchbo.parameters import is_number
 
 Listener = Callable[[float, Any], bool]
 _listener: ContextVar[Listener | None] = ContextVar("torchbo_listener", default=None)
@@ -17,9 +17,13 @@ def report(step: float, metrics: Any) -> bool:
     """Records the running trial's metrics after `step` epochs, and says whether to stop. Outside a trial: False."""
     if (listener := _listener.get()) is None:
         return False
-    if not isinstance(step, Real) or not math.isfinite(step):
-        raise ConfigError(f"report takes the step and then the metrics. The step must be a number, not {step!r}.")
+    require_step(step)
     return listener(step, metrics)
+
+
+def require_step(step: Any) -> None:
+    if not is_number(step) or not math.isfinite(step):
+        raise ConfigError(f"report takes the step and then the metrics. The step must be a number, not {step!r}.")
 
 
 @contextmanager

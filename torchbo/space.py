@@ -10,7 +10,7 @@ import numpy as np
 from torchbo.errors import ConfigError, require_known
 from torchbo.expressions import Condition, Rule, parse_condition, parse_rule
 from torchbo.limits import require_within
-from torchbo.parameters import Choice, Parameter, identity, is_number
+from torchbo.parameters import Choice, Parameter, identity, is_number, require_mapping
 from torchbo.pool import Pool
 
 Params = dict[str, Any]
@@ -39,12 +39,10 @@ class Space:
         )
         self.parameters: dict[str, Parameter] = dict(parameters)
         self.pool = pool  # if there is one, only its rows may be proposed
-        self.conditions = self._parents_first(conditions or {})
+        self.conditions = self._parents_first(require_mapping("conditions", conditions, "{'b': 'a == 1'}"))
         self.rules: list[Rule] = [rule for text in constraints if (rule := parse_rule(text, parameters))]
 
     def _parents_first(self, texts: Mapping[str, str]) -> dict[str, Condition]:
-        if not isinstance(texts, Mapping):
-            raise ConfigError(f"conditions must map parameters to tests, like {{'b': 'a == 1'}}, not {texts!r}.")
         for name in texts:
             require_known("parameter in conditions:", name, self.parameters)
         conditions = {name: parse_condition(str(text), self.parameters) for name, text in texts.items()}
@@ -56,6 +54,13 @@ class Space:
 
     def __len__(self) -> int:
         return len(self.parameters)
+
+    def describe(self) -> dict[str, str]:
+        """Each parameter's values, and when it exists."""
+        return {
+            name: str(parameter) + (f", if {self.conditions[name].text}" if name in self.conditions else "")
+            for name, parameter in self.parameters.items()
+        }
 
     @property
     def grid_size(self) -> float:
@@ -102,6 +107,12 @@ class Space:
                 ):
                     return rule.text
         return None
+
+    def objection(self, params: Params) -> str | None:
+        """Why a configuration within the ranges could still never be proposed, if so."""
+        if self.pool and not (self.pool.numbers == self.numbers(params)).all(1).any():
+            return "is not a row of the pool"
+        return f"breaks the constraint {rule!r}" if (rule := self.broken_rule(params)) else None
 
     def own_values(self, stored: Params) -> Params:
         """Stored values as the choices that they were, where JSON cannot tell them apart: tuples, integer keys."""

@@ -10,7 +10,7 @@ import numpy as np
 
 from torchbo.errors import ConfigError, MissingMetricError, require_known
 from torchbo.objectives import SIGNS, Goals
-from torchbo.parameters import is_number
+from torchbo.parameters import require_number
 from torchbo.pareto import front_ranks
 from torchbo.trial import Trial
 
@@ -37,8 +37,7 @@ class EarlyStopping:
         if self.direction is not None:
             require_known("early_stopping.direction", self.direction, SIGNS)
         for name, least in (("first_step", 0), ("reduction", 1)):
-            if not is_number(value := getattr(self, name)) or not least < value < np.inf:
-                raise ConfigError(f"early_stopping.{name} must be a number above {least}, not {value!r}.")
+            require_number(f"early_stopping.{name}", getattr(self, name), least)
 
     @property
     def rungs(self) -> list[float]:

@@ -133,11 +133,14 @@ class Store:
             )
 
 
+def study_file(path: str | Path) -> Path:
+    """The file itself, or the one in a sweep's folder."""
+    return file / FILE_NAME if (file := Path(path).expanduser()).is_dir() else file
+
+
 def find_store(path: str | Path, study: str | None = None) -> Store:
     """An existing study, from its file or sweep folder. Its name may be left out if it is the only one."""
-    file = Path(path).expanduser()
-    file = file / FILE_NAME if file.is_dir() else file
-    if not file.is_file():
+    if not (file := study_file(path)).is_file():
         raise StorageError(f"There is no study at {file}. Give a sweep folder or a study file.")
     with Store(file, "").transaction(read_only=True) as transaction:
         names = transaction.study_names()

@@ -7,7 +7,7 @@ import time
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
-from functools import partial
+from functools import cached_property, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -21,20 +21,21 @@ from torchbo.definition import (
     stored_parameters,
 )
 from torchbo.devices import Placement, check_device
-from torchbo.errors import ConfigError, TorchboError
+from torchbo.errors import ConfigError, MissingMetricError, TorchboError
 from torchbo.head_start import read_head_start
 from torchbo.history import History
 from torchbo.hunches import parse_beliefs
 from torchbo.ledger import Ledger
 from torchbo.limits import require_within
 from torchbo.objectives import Goals
-from torchbo.parameters import Parameter, identity, is_number, plain, require_count
+from torchbo.parameters import Parameter, plain, require_count, require_number
 from torchbo.planning import Planner
 from torchbo.pool import Pool
+from torchbo.progress import require_step
 from torchbo.stopping import parse_early_stopping
 from torchbo.store import Store, find_store
 from torchbo.strategies import create_strategy, stored_strategy
-from torchbo.strategies.base import Options
+from torchbo.strategies.base import Options, Strategy
 from torchbo.trial import Metrics, Prediction, Trial
 
 if TYPE_CHECKING:
@@ -107,8 +108,11 @@ class Study:
             if ledger.transaction:
                 ledger.transaction.put_pool(self.space.pool.numbers if self.space.pool else None)
             self.extend(start.results)
-        self.strategy = create_strategy(strategy, self.space, self.goals, self.options)
-        self._planner = Planner(self.definition, self.strategy, start.points, self.seed)
+        self._chosen_strategy, self._planner = strategy, Planner(self.definition, start.points, self.seed)
+
+    @cached_property
+    def strategy(self) -> Strategy:
+        return create_strategy(self._chosen_strategy, self.space, self.goals, self.options)
 
     @classmethod
     def load(cls, path: str | Path, study_name: str | None = None, *, writable: bool = False) -> "Study":
@@ -116,12 +120,15 @@ class Study:
         store = find_store(path, study_name)
         with store.transaction(read_only=True) as transaction:
             settings, trials, numbers = transaction.settings() or {}, transaction.trials(), transaction.pool()
-        arguments = dict(settings["arguments"])
+        arguments: dict[str, Any] = dict(settings["arguments"])
         parameters = stored_parameters(arguments.pop("space"))
         arguments |= {"space": parameters} if numbers is None else {"pool": Pool(parameters, numbers)}
         if writable:
             return cls(**arguments, storage=store.path, study_name=store.study)
+        # The strategy is made only if it is used, so that reading needs none of the modules that it imports.
+        strategy, arguments["strategy"] = arguments["strategy"], "gp"
         study = cls(**arguments)
+        study._chosen_strategy = strategy
         study._ledger.settings, study._ledger.trials = settings, [study._restore(trial) for trial in trials]
         return study
 
@@ -130,7 +137,9 @@ class Study:
         require_within("trials in one ask", require_count("The number of trials to ask for", q, 0))
         with self.atomic():
             first = len(trials := self._ledger.trials)
-            while (room := first + q - len(trials)) and (runs := self._planner.next_runs(self.history, room)):
+            while (room := first + q - len(trials)) and (
+                runs := self._planner.next_runs(self.strategy, self.history, room)
+            ):
                 for new, repeat in runs:
                     trial = Trial(len(trials), new.params | repeat, group=new.group, repeat=repeat, notes=new.notes)
                     self._ledger.put(replace(trial, started=time.time()))
@@ -138,8 +147,7 @@ class Study:
 
     def report(self, trial: Trial | int, step: float, metrics: Any) -> bool:
         """Records a running trial's metrics after `step` epochs (1, 2, ...), and says whether it should stop."""
-        if not is_number(step) or not math.isfinite(step):
-            raise ConfigError(f"report takes the step and then the metrics. The step must be a number, not {step!r}.")
+        require_step(step)
         with self.atomic():
             known, stopping = self._running(trial), self.definition.stopping
             curves, watched = dict(known.curves), stopping.watched(self.goals) if stopping else {}
@@ -165,8 +173,7 @@ class Study:
 
         `errors` are standard errors, shaped like the result. A trial counts as `stopped` if `report` told it to stop.
         """
-        if cost is not None and not (is_number(cost) and 0 <= cost < math.inf):
-            raise ConfigError(f"cost must be a number, zero or more, not {cost!r}.")
+        cost = None if cost is None else require_number("cost", cost, 0, from_low=True)
         with self.atomic():
             known = self._running(trial)
             metrics, stopped = self.goals.read(result, known.group), known.told_to_stop if stopped is None else stopped
@@ -192,7 +199,7 @@ class Study:
 
     def _finish(self, trial: Trial, cost: float | None) -> Trial:
         now = time.time()
-        trial = replace(trial, finished=now, cost=now - (trial.started or now) if cost is None else float(cost))
+        trial = replace(trial, finished=now, cost=now - (trial.started or now) if cost is None else cost)
         self._ledger.put(trial)
         return trial.copy()
 
@@ -214,16 +221,10 @@ class Study:
     def extend(self, results: Iterable[tuple[Mapping[str, Any], Any]]) -> list[Trial]:
         """Adds (params, result) pairs, all or none. Those that the study held before the call are left out."""
         with self.atomic():
+            require_within("trials in a study", len(results := list(results)))
             results = [(dict(params), self.goals.read(result)) for params, result in results]
-            held = {self._signature(trial.params, trial.metrics) for trial in self._ledger.trials if results}
-            return [self.add(*pair) for pair in results if self._signature(*pair) not in held]
-
-    def _signature(self, params: dict[str, Any], metrics: Metrics) -> str:
-        """Other metrics may come and go between two readings of a sheet, and 64 may come back as 64.0."""
-        space = self.space.parameters
-        numbers = {name: space[name].number(value) if name in space else value for name, value in params.items()}
-        numbers = {name: float(value) if isinstance(value, int) else value for name, value in numbers.items()}
-        return identity([sorted(numbers.items()), [metrics.get(name) for name in self.goals.metrics]])
+            held = {self.definition.signature(trial.params, trial.metrics) for trial in self._ledger.trials if results}
+            return [self.add(*pair) for pair in results if self.definition.signature(*pair) not in held]
 
     def record(self, trial: Trial) -> None:
         """Stores a trial as it is, in place of the one with its number, or as the next. For importers."""
@@ -234,12 +235,16 @@ class Study:
             self._ledger.put(trial.copy())
 
     def require_metrics(self, trial: Trial | int, metrics: Metrics) -> None:
-        """Raises if a trial lacks a metric that the study needs, and that no trial has ever reported."""
-        known = self._find(trial)
-        if not known.told_to_stop:
+        """Fails a trial, and raises, if it lacks a metric that the study needs and no trial has ever reported."""
+        if (known := self._find(trial)).told_to_stop:
+            return
+        try:
             self._require_wanted(known, metrics)
             if self.definition.stopping and all(other.state != "completed" for other in self._ledger.trials):
                 self.definition.stopping.require_watched(known, self.goals)
+        except MissingMetricError as error:
+            self.fail(known, str(error), metrics)
+            raise
 
     def _require_wanted(self, trial: Trial, metrics: Metrics) -> None:
         for name in self.goals.wanted(trial.group) if metrics else ():
@@ -336,7 +341,7 @@ class Study:
     def draft(self, spare: list[Trial]) -> "Study":
         """A copy in memory, with these trials too. It shares the strategy and its fits, and holds no lock here."""
         draft = copy.copy(self)
-        draft._ledger = Ledger(None, self._restore)
+        draft.strategy, draft._ledger = self.strategy, Ledger(None, self._restore)
         draft._ledger.trials, draft._ledger.settings = self.trials + spare, self._ledger.settings
         return draft
 

@@ -44,11 +44,6 @@ class Trial:
         """Equal for trials of one configuration."""
         return identity(sorted(self.configuration.items()))
 
-    @property
-    def fingerprint(self) -> str:
-        """Equal for trials with the same parameters and metrics."""
-        return identity([sorted(self.params.items()), sorted(self.metrics.items())])
-
     def copy(self) -> "Trial":
         """A trial that its receiver may change without changing the study."""
         return replace(self, params=plain(self.params), metrics=dict(self.metrics))
@@ -62,6 +57,11 @@ class Prediction:
     metrics: Metrics
     probability_feasible: float
     trial: int | None  # the trial that ran this configuration, if one did
+
+
+def first_failure(failed: Sequence[Trial]) -> str:
+    trial = min(failed, key=lambda trial: trial.number)
+    return f"The first was trial {trial.number}: {trial.cause}\n{trial.notes.get('traceback', '')}".rstrip()
 
 
 def unnamed_metrics(count: int) -> list[str]:

@@ -132,7 +132,7 @@ class TrialFolder:
 
     def rungs(self) -> list[float]:
         """The steps at which the trial may be stopped: none without early stopping."""
-        return self._read("order.json").get("rungs", []) if self._has("order.json") else []
+        return self._read("order.json")["rungs"] if self._has("order.json") else []
 
     @property
     def cancelled(self) -> bool:

@@ -58,7 +58,9 @@ def test_an_exported_sheet_is_imported_once(torchbo):
     tb.Study(study.space.parameters, objectives={"loss": "minimize"}, storage="other.db")
     assert torchbo("import other.db trials.csv --json")["recorded"] == [0, 1]
     assert torchbo("import other.db trials.csv --json")["recorded"] == []
-    assert [t.fingerprint for t in tb.Study.load("other.db").trials] == [t.fingerprint for t in study.trials[:2]]
+    assert [repr((t.params, t.metrics)) for t in tb.Study.load("other.db").trials] == [
+        repr((t.params, t.metrics)) for t in study.trials[:2]
+    ]
 
 
 def test_a_path_without_a_study_is_an_error_and_stays_empty(torchbo):

@@ -2,15 +2,18 @@ import itertools
 import math
 
 import numpy as np
+import pandas
 import pytest
 import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from problems import observed
 
 import torchbo as tb
+from torchbo import limits
 from torchbo.coding import Coding
 from torchbo.space import Space
-from torchbo.surrogates.kernel import torch_coding
+from torchbo.surrogates.tensors import torch_coding
 
 NOTHING = np.empty(0, np.int64)
 values = st.one_of(st.none(), st.booleans(), st.integers(), st.text(max_size=3), st.lists(st.integers(), max_size=2))
@@ -127,6 +130,13 @@ REFUSALS = {
     "the limit is 1,000": lambda: tb.Study({f"x{i}": tb.Float(0, 1) for i in range(1001)}),
     "the limit is 16": lambda: tb.Study(X, direction=["minimize"] * 17),
     "the limit is 10,000": lambda: tb.Study(X).ask(10_001),
+    "batch of a GP are too many": lambda: observed(9).ask(1_001),
+    "batch of pesmoc are too many": lambda: observed(9, acquisition="pesmoc").ask(257),
+    "1,200,000 trials in a study": lambda: tb.Study(X, n_trials=400_000, repeats={"seed": [0, 1, 2]}),
+    "1,000,001 trials in a study": lambda: tb.Study(X).extend([({}, 0.0)] * 1_000_001),
+    "not a row of the pool": lambda: tb.Study(
+        pool=pandas.DataFrame({"a": [1, 2], "b": [3, 4]}), start_from={"a": 1, "b": 4}
+    ),
 }
 
 
@@ -134,3 +144,22 @@ REFUSALS = {
 def test_bad_input_is_refused_with_its_cause(message):
     with pytest.raises(tb.ConfigError, match=message):
         REFUSALS[message]()
+
+
+def test_a_full_study_refuses_more_and_keeps_what_it_has(monkeypatch, tmp_path):
+    monkeypatch.setitem(limits.LIMITS, "trials in a study", (3, ""))
+    monkeypatch.setitem(limits.LIMITS, "results for surrogate()", (1, ""))
+    study = tb.Study(space := {"x": tb.Float(0, 1)}, storage=tmp_path / "study.db")
+    study.extend([({"x": 0.1}, 1), ({"x": 0.2}, 2)])
+    (sheet := tmp_path / "results.csv").write_text("x,value\n" + "0.5,1\n" * 4)
+    for call in (lambda: study.ask(2), study.surrogate, lambda: tb.Study(space, start_from=sheet)):
+        with pytest.raises(tb.ConfigError, match="too many"):
+            call()
+    assert len(study.trials) == len(tb.Study.load(tmp_path / "study.db").trials) == 2
+
+
+@pytest.mark.parametrize("sizes", [(0, 5), (5, 0), (40, 40), (900, 900), (200_000, 1)])
+def test_keys_are_found_among_others_as_by_isin(sizes):
+    keys, others = (np.random.default_rng(seed).integers(-500, 500, size) for seed, size in enumerate(sizes))
+    for coding in (Coding(Space(X)), torch_coding(Space(X), "cpu")):
+        assert coding.among(coding.indices(keys), coding.indices(others)).tolist() == np.isin(keys, others).tolist()

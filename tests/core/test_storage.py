@@ -26,7 +26,9 @@ def test_reopening_at_every_step_proposes_what_an_unbroken_study_does(path):
         for trial in study.ask(2):
             tb.Study.load(path, writable=True).tell(trial, mixed(**trial.params))
     unbroken = run(tb.Study(MIXED, seed=seed, n_trials=12, **LOSS), mixed, 2)
-    assert [t.fingerprint for t in tb.Study.load(path).trials] == [t.fingerprint for t in unbroken.trials]
+    assert [repr((t.params, t.metrics)) for t in tb.Study.load(path).trials] == [
+        repr((t.params, t.metrics)) for t in unbroken.trials
+    ]
 
 
 def test_choices_keep_their_types(path):

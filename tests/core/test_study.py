@@ -91,23 +91,6 @@ def test_a_surrogate_that_fails_does_not_end_the_study(monkeypatch, caplog):
     assert len(observed(12).ask(3)) == 3 and "space-filling" in caplog.text
 
 
-def test_a_surrogate_out_of_gpu_memory_carries_on_on_the_cpu(monkeypatch, caplog):
-    fit, tried = belief.fit_belief, []
-
-    def cramped(history, device):
-        tried.append(device)
-        if device == "cuda":
-            raise torch.OutOfMemoryError("CUDA out of memory")
-        return fit(history, device)
-
-    monkeypatch.setattr(belief, "fit_belief", cramped)
-    monkeypatch.setattr(torch.cuda, "device_count", lambda: 1)
-    study = observed(12, device="cuda")
-    assert [trial.params for trial in study.ask(2)] == [trial.params for trial in observed(12).ask(2)]
-    study.ask()
-    assert tried == ["cuda", "cpu", "cpu", "cpu"] and "carries on on the CPU" in caplog.text
-
-
 @pytest.mark.parametrize("result", [math.nan, math.inf, None, {}])
 def test_a_bad_result_fails_its_trial_and_is_never_best(result):
     study = tb.Study(LINE, direction="maximize")

@@ -66,7 +66,7 @@ def _is_ours(device):
 def _run(function, args, kwargs):
     tensors = [leaf for leaf in tree_leaves((args, kwargs)) if isinstance(leaf, torch.Tensor)]
     remote, target = [tensor for tensor in tensors if isinstance(tensor, Remote)], kwargs.get("device")
-    if not remote and not _is_ours(target):
+    if not remote and not any(_is_ours(leaf) for leaf in (*args, target) if isinstance(leaf, torch.device)):
         return function(*args, **kwargs)
     name = function.overloadpacket.__name__
     if name not in WAITING and function.has_kernel_for_dispatch_key(torch._C.DispatchKey.CompositeImplicitAutograd):

@@ -17,10 +17,12 @@ from torchbo.acquisition.parego import ParEGO
 from torchbo.acquisition.pi import MARGIN, ProbabilityOfImprovement
 from torchbo.acquisition.qehvi import HypervolumeImprovement
 from torchbo.acquisition.qei import ExpectedImprovement, log_unit_improvement
+from torchbo.acquisition.scoring import Scorer
 from torchbo.acquisition.thompson import Thompson
 from torchbo.acquisition.ucb import ConfidenceBound
-from torchbo.pareto import OpenBoxes
+from torchbo.pareto import OpenBoxes, undominated
 from torchbo.strategies.hedge import chances
+from torchbo.surrogates.tensors import SIEVED_ROWS, pareto_mask
 
 
 def rng():
@@ -173,3 +175,18 @@ def test_hedge_follows_the_best_arm_and_leaves_it_when_rewards_switch():
     first, second = np.tile([1.0, 0, 0, 0], (40, 1)), np.tile([0, 1.0, 0, 0], (15, 1))
     assert chances(first[:0]).tolist() == [0.25] * 4
     assert chances(first)[0] > 0.95 and chances(np.r_[first, second])[1] > 0.95
+
+
+@pytest.mark.parametrize("m", [1, 2, 4])
+def test_a_sieved_front_is_the_whole_front(m, device):
+    losses = rng().integers(200, size=(SIEVED_ROWS + 5, m)).astype(float)  # with ties
+    assert pareto_mask(torch.tensor(losses, device=device)).tolist() == undominated(losses).tolist()
+
+
+@pytest.mark.parametrize("acquisition", ["qei", "thompson", "pesmoc"])
+def test_remembering_the_pool_changes_no_batch(acquisition, monkeypatch):
+    remembered = observed(30, acquisition=acquisition).ask(4)
+    monkeypatch.setattr(Scorer, "reserve", lambda *_: None)
+    assert [t.params for t in observed(30, acquisition=acquisition).ask(4)] == [
+        pytest.approx(t.params) for t in remembered
+    ]

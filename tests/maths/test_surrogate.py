@@ -11,10 +11,11 @@ from linear_operator import to_linear_operator
 from problems import MIXED, TWO, belief_of, mixed, observed, random_points
 
 import torchbo as tb
+from torchbo import devices
 from torchbo.acquisition.botorch import TorchboAcquisition
 from torchbo.surrogates import fitting
 from torchbo.surrogates.belief import fit_belief
-from torchbo.surrogates.conditioning import condition_sparsely
+from torchbo.surrogates.conditioning import condition, condition_sparsely
 from torchbo.surrogates.draws import FunctionDraws
 
 
@@ -63,8 +64,14 @@ def partly_measured(device):
     return study
 
 
-@pytest.mark.parametrize("box", [0, 1])
-def test_likelihood_and_posterior_match_stock_gpytorch(device, box):
+def use_bands(monkeypatch, rows):
+    for name in ("CPU", "GPU"):
+        monkeypatch.setattr(devices, name, getattr(devices, name)._replace(band=rows))
+
+
+@pytest.mark.parametrize(("box", "band"), [(0, 7), (1, 7), (0, 256)])
+def test_likelihood_and_posterior_match_stock_gpytorch(device, box, band, monkeypatch):
+    use_bands(monkeypatch, band)
     belief = belief_of(partly_measured(device))
     points, loss = random_points(belief, 8), likelihood_terms(belief, hyperparameters_of(belief.gp))[0]
     at = belief.gp.locate(points)
@@ -206,3 +213,34 @@ def test_many_results_make_a_sparse_gp_close_to_the_exact_one_and_reuse_the_fit(
     monkeypatch.setattr("torchbo.surrogates.belief.fit_hyperparameters", None)
     study.add(study.trials[0].params, 1.0)
     assert mixed(**study.ask()[0].params)["loss"] < 0.15
+
+
+def test_the_moments_at_the_results_follow_from_the_factor(device, monkeypatch):
+    use_bands(monkeypatch, 7)
+    belief = belief_of(observed(30, noise=0.05, device=device, **TWO))
+    torch.testing.assert_close(tuple(belief.at_results), tuple(belief.gp.moments(belief.points)), atol=1e-8, rtol=0)
+
+
+@pytest.mark.parametrize("fails", [False, True])
+def test_a_reused_factor_changes_no_proposal(fails, monkeypatch):
+    use_bands(monkeypatch, 64)
+    study = observed(405, noise=0.05, constraints=["area <= 200"])
+    study.add(study.trials[0].params, None if fails else mixed(**study.trials[0].params))
+    early, late = study.ask(2)
+    first_band = belief_of(study).gp.root.bands[0]
+    for trial in (late, early):
+        study.tell(trial, mixed(**trial.params))
+        assert belief_of(study).gp.root.bands[0] is first_band
+        resumed = tb.Study(MIXED, objectives={"loss": "minimize"}, constraints=["area <= 200"], seed=0, device="cpu")
+        for known in study.trials:
+            resumed.record(known)
+        assert [trial.params for trial in study.ask(2)] == [trial.params for trial in resumed.ask(2)]
+
+
+def test_a_singular_covariance_gets_more_noise():
+    belief = belief_of(observed(10))
+    twice, hyperparameters = belief.data.take(torch.arange(20) % 10), hyperparameters_of(belief.gp)
+    hyperparameters[:, fitting.NOISE] = np.log(1e-18)
+    gp = condition(belief.gp.kernel.features, twice, hyperparameters)
+    assert 1e-18 < gp.noise.item() < 1e-9
+    torch.testing.assert_close(gp.moments(belief.points).mean, belief.data.targets, atol=1e-3, rtol=0)

@@ -76,7 +76,7 @@ def test_leave_one_out_equals_conditioning_on_the_other_configurations():
     found, belief = Model(study.history, study.options).calibration(0), fit_belief(study.history, "cpu")
     gp, targets = belief.gp, belief.data.targets[0]
     noise = gp.noise * belief.data.observed + belief.data.known_noise
-    covariance = gp.prior_covariance(gp.scaled, gp.scaled)[0] + noise[0].diag()
+    covariance = gp.kernel(gp.scaled, gp.scaled)[0] + noise[0].diag()
     for row, x in enumerate(places):
         rest = torch.tensor(places != x)
         weights = torch.linalg.solve(covariance[rest][:, rest], covariance[rest, row])

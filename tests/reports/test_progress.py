@@ -1,12 +1,14 @@
 import io
 import subprocess
 import sys
+from types import SimpleNamespace
 
 import pytest
 
 import torchbo as tb
-from torchbo.reports import LiveReport, Progress
+from torchbo.reports.live import LiveReport
 from torchbo.reports.summary import standing
+from torchbo.reports.terminal import Progress
 
 
 @pytest.fixture
@@ -19,19 +21,12 @@ class Terminal(io.StringIO):
         return True
 
 
-def test_a_log_gets_one_plain_line_for_each_trial_that_ends(study):
+def test_a_log_gets_only_the_lines_that_are_said(study):
     with Progress(log := io.StringIO()) as progress:
-        first, second = study.ask(2)
+        study.tell(study.ask()[0], 0.25)
+        progress.say("trial 0 ended")
         progress.update(study)
-        study.tell(first, 0.25)
-        study.fail(second, "crashed")
-        progress.update(study)
-        study.ask()
-        progress.update(study)
-    assert log.getvalue().splitlines() == [
-        "0/10 done, 2 running | no result yet",
-        "2/10 done (1 failed) | best [red]loss 0.25 (trial 0)",
-    ]
+    assert log.getvalue() == "trial 0 ended\n"
 
 
 def test_a_terminal_gets_one_line_that_is_redrawn(study, monkeypatch):
@@ -62,23 +57,25 @@ def test_time_left_allows_for_the_trials_that_run_at_once(study, monkeypatch):
 
 
 def test_a_live_report_is_refreshed_only_with_news_and_as_its_cost_allows(study, tmp_path, monkeypatch):
-    now, written = 0.0, []
+    now, started = 0.0, []
 
-    def write(*_, **__):
-        nonlocal now
-        written.append(now)
-        now += 3
+    def start(*_, **__):
+        started.append(now)
+        return SimpleNamespace(pid=0, poll=lambda began=now: 0 if now >= began + 3 else None)
 
-    monkeypatch.setattr("torchbo.reports.live.write_report", write)
-    live = LiveReport(tmp_path / "report.html", clock=lambda: now)
-    for now, news in [(0, True), (50, True), (101, False), (500, False), (501, True)]:  # noqa: B007
-        study.ask(int(news))
+    monkeypatch.setattr("torchbo.reports.live.time", SimpleNamespace(monotonic=lambda: now))
+    monkeypatch.setattr("torchbo.reports.live.write_report", start)
+    monkeypatch.setattr("subprocess.Popen", start)
+    monkeypatch.setattr("os.setpriority", lambda *_: None)
+    live = LiveReport(tmp_path / "report.html", (tmp_path, "study"), None, False)
+    for now, news in [(0, 1), (5, 1), (11, 0), (14, 1), (110, 0), (112, 0), (115, 0), (500, 0), (501, 1)]:  # noqa: B007
+        study.ask(news)
         live.refresh(study)
-    assert written == [0, 101, 501]
+    assert started == [0, 11, 112, 501]
 
 
 def test_a_report_that_cannot_be_written_does_not_end_a_sweep(study, tmp_path, caplog):
-    LiveReport(tmp_path / "gone" / "report.html").refresh(study)
+    LiveReport(tmp_path / "gone" / "report.html", (tmp_path, "study"), None, False).refresh(study)
     assert "Could not write" in caplog.text
 
 
@@ -87,7 +84,9 @@ def test_progress_and_a_report_without_a_model_load_no_torch(tmp_path):
 study = tb.Study({"x": tb.Float(0, 1)})
 for x in range(9):
     study.add({"x": x / 9}, x)
-reports.Progress().update(study)
+from torchbo.reports.terminal import Progress
+with Progress() as progress:
+    progress.update(study)
 assert not {"plotly", "rich"} & sys.modules.keys()
 reports.write_report(study, "report.html", model=False)
 assert not {"torch", "scipy"} & sys.modules.keys()"""

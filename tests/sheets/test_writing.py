@@ -29,7 +29,9 @@ def test_what_is_written_reads_back_and_is_no_formula(tmp_path_factory, values, 
     write_trials(path, study.trials, study.space, study.goals)
 
     found = [tb.Trial(0, params, metrics=metrics) for params, metrics in read_results(path, study.space, study.goals)]
-    assert [trial.fingerprint for trial in found] == [trial.fingerprint for trial in study.trials]
+    assert [repr((trial.params, trial.metrics)) for trial in found] == [
+        repr((trial.params, trial.metrics)) for trial in study.trials
+    ]
     for delimiter in ",;\t":
         with path.open(encoding="utf-8-sig", newline="") as file:
             cells = [cell for row in csv.reader(file, delimiter=delimiter) for cell in row]

@@ -7,6 +7,7 @@ import sys
 import numpy as np
 import pandas
 import pytest
+import torch
 from sklearn.gaussian_process import GaussianProcessRegressor
 
 import torchbo as tb
@@ -165,6 +166,18 @@ def test_models_stay_on_their_device(name, device):
     run(study, 4, fails=lambda trial: trial.number == 2)
     study.ask(2), study.ask(2)
     assert_distinct(study, 16)
+
+
+@pytest.mark.skipif(torch.cuda.is_available(), reason="CUDA has to fail")
+@pytest.mark.parametrize("name", ["gp", "epal", "walsh"])
+def test_models_carry_on_on_the_cpu_when_the_gpu_fails(name, monkeypatch, caplog):
+    def fail():
+        raise torch.OutOfMemoryError("CUDA out of memory")
+
+    monkeypatch.setattr(torch.cuda, "device_count", lambda: 1)
+    monkeypatch.setattr(torch.cuda, "_lazy_init", fail)
+    assert run(make(name, device="cuda"), 4) == run(make(name, device="cpu"), 4)
+    assert caplog.text.count("carries on on the CPU") == 1
 
 
 POOL = {"pool": pandas.DataFrame({"a": [1, 2, 3]})}

@@ -1,5 +1,7 @@
 import runpy
+import sys
 from pathlib import Path
+from types import SimpleNamespace
 
 import moocore
 import numpy as np
@@ -10,6 +12,7 @@ from sklearn.gaussian_process import GaussianProcessRegressor
 from sklearn.gaussian_process.kernels import Matern
 
 import torchbo as tb
+from torchbo.reports import write_report
 from torchbo.strategies import epal_rules, epal_step
 from torchbo.strategies.epal_rules import DISCARDED, PARETO, UNCLASSIFIED, beta, classify
 from torchbo.surrogates.belief import fit_belief
@@ -244,3 +247,13 @@ def test_the_dropout_example_finds_most_of_the_front():
     example = runpy.run_path(str(Path(__file__).parents[2] / "examples/pool/dropout_network.py"))
     study = make({"regressor": example["DropoutNetwork"](epochs=60, draws=8)})
     assert volume_share(finish(study, q=20)) > 0.95 and len(study.trials) < len(POOL) / 2
+
+
+def test_a_study_opens_where_its_regressor_cannot_be_imported(tmp_path, monkeypatch):
+    monkeypatch.setitem(sys.modules, "my_models", SimpleNamespace(Model=GaussianProcessRegressor))
+    study = make({"regressor": "my_models.Model"}, storage=tmp_path / "study.db")
+    study.extend((row, truth(**row)) for row in POOL[:8].to_dict("records"))
+    monkeypatch.delitem(sys.modules, "my_models")
+    assert (opened := tb.Study.load(tmp_path / "study.db")).trials == study.trials
+    write_report(opened, tmp_path / "report.html")
+    assert "Cannot import the regressor" in (tmp_path / "report.html").read_text()

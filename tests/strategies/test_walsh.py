@@ -50,11 +50,13 @@ def test_the_full_order_spans_every_function_of_a_mixed_space():
 def test_incremental_moves_agree_with_evaluation(order, device):
     rng = np.random.default_rng(order)
     basis, rows, weights = random_model(MIXED, order, rng, device)
-    chains = Chains(basis, rows, weights, every_point(SIZES, device))
+    models = torch.stack([weights, weights.flip(0)])
+    chains, own = Chains(basis, rows, models, every_point(SIZES, device)), models.repeat_interleave(24, 0)
     for _ in range(10):
         chains.move(torch.tensor(rng.integers(sum(SIZES), size=48), device=device))
-        value = basis.values(chains.levels, rows) @ weights
-        around = (basis.values(chains.neighbours().flatten(0, 1), rows) @ weights).view(48, -1)
+        value = (basis.values(chains.levels, rows) * own).sum(1)
+        around = basis.values(basis.neighbours(chains.levels).flatten(0, 1), rows).reshape(48, -1, len(rows))
+        around = (around * own[:, None]).sum(-1)
         torch.testing.assert_close(chains.value, value)
         torch.testing.assert_close(chains.changes(), around - value[:, None])
 
@@ -63,7 +65,7 @@ def test_incremental_moves_agree_with_evaluation(order, device):
 def test_local_search_finds_the_enumerated_optimum(seed, device):
     rng = np.random.default_rng(seed)
     basis, rows, weights = random_model(bits(12), 2 + seed % 2, rng, device)
-    chains = Chains(basis, rows, weights, torch.zeros(16, 12, dtype=torch.long, device=device))
+    chains = Chains(basis, rows, weights[None], torch.zeros(16, 12, dtype=torch.long, device=device))
     found = basis.values(iterated_local_search(chains, 60, rng), rows) @ weights
     torch.testing.assert_close(found.min(), (basis.values(every_point([2] * 12, device), rows) @ weights).min())
 
@@ -77,7 +79,7 @@ def test_the_posterior_is_that_of_bayesian_linear_regression():
     design = np.c_[basis.values(levels, rows).numpy(), np.ones(6)]
     covariance = np.linalg.inv(design.T @ design / 0.3 + np.diag(1 / np.r_[variances, 10]))
     np.testing.assert_allclose(posterior.mean, (covariance @ design.T @ targets.numpy() / 0.3)[:-1], atol=1e-6)
-    draws = np.array([posterior.draw(rng).numpy() for _ in range(3000)])
+    draws = posterior.draw(3000, rng).numpy()
     np.testing.assert_allclose(np.cov(draws.T), covariance[:-1, :-1], atol=0.05)
 
 

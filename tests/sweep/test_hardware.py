@@ -44,6 +44,15 @@ def test_a_lone_trial_sees_what_the_app_would(project, inherited):
     assert inherited is None or "hydra.sweeper.n_jobs=2 runs one trial on each" in text
 
 
+@pytest.mark.parametrize(("gpus", "expected"), [(None, "cpu"), ("[]", "auto")])
+def test_auto_leaves_the_gpus_that_trials_can_see_to_them(project, gpus, expected):
+    spy = """import torchbo.study
+torchbo.study.check_device = lambda name: print(f"device is {name}") or name
+CALLS = []"""
+    project.edit("toy.py", "CALLS = []", spy)
+    assert f"device is {expected}" in project.sweep(X, n_trials=1, gpus=gpus)
+
+
 def test_gpus_must_lie_within_the_inherited_ones(project):
     project.environment["CUDA_VISIBLE_DEVICES"] = "4,5,6"
     assert "CUDA_VISIBLE_DEVICES='4,5,6'" in project.refusal(X, gpus="[0,1]")

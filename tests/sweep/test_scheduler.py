@@ -115,6 +115,12 @@ def test_many_slots_are_refilled_from_spare_trials_while_a_slow_proposal_runs():
     assert sum(waits[16:]) < len(waits[16:]) / 2
 
 
+def test_more_slots_than_a_batch_holds_are_filled_in_turns():
+    world = World(lambda number, attempt: (10, GOOD), capacity=600)
+    assert world.run(600, slots=600) == ["completed"] * 600
+    assert [world.starts[number][1] for number in (255, 256, 599)] == [0, 1, 2]
+
+
 def test_an_objection_that_comes_while_proposing_holds_the_trial_back():
     world = World(lambda number, attempt: (1, GOOD))
     world.objection = lambda: "edited" if len(world.study.trials) == 2 else None

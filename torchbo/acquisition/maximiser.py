@@ -17,12 +17,12 @@ STRIDES = 8  # lengths tried along the gradient, per climber and round
 class Effort(NamedTuple):
     pool: int  # random candidates; half as many again lie near the seeds, and near the best of both
     shortlist: int  # candidates scored again for each later point of a batch
-    first_rounds: int
-    later_rounds: int
+    rounds: tuple[int, ...]  # of climbing, for each point of a batch; the last number holds for all that follow
 
 
-IN_RANGES = Effort(pool=768, shortlist=192, first_rounds=4, later_rounds=2)
-IN_A_POOL = Effort(pool=8192, shortlist=1024, first_rounds=0, later_rounds=0)  # whose rows cannot be moved
+# Points past the eighth add a few percent to a batch's expected improvement, however well they are placed.
+IN_RANGES = Effort(pool=768, shortlist=192, rounds=(4, *[2] * 7, 1))
+IN_A_POOL = Effort(pool=8192, shortlist=1024, rounds=(0,))  # whose rows cannot be moved
 
 
 class Score(Protocol):
@@ -60,7 +60,7 @@ class Maximiser:
 
     def _restart(self) -> None:
         self._pool = self._coding.sample(self._effort.pool, self._taken, self._rng)
-        self._scores, self._moved = self._pool[:0, 0], self._taken[:0]
+        self._scores, self._moved, self._searches = self._pool[:0, 0], self._taken[:0], 0
 
     def finalists(self, diminishing: bool = False) -> Tensor:
         """A few allowed points with high scores, the best first; none if the space is used up.
@@ -70,10 +70,10 @@ class Maximiser:
         """
         if not len(self._pool):
             return self._pool
-        effort, first = self._effort, not len(self._scores)
-        leaders = self._survey() if first else self._review(diminishing)
+        leaders = self._review(diminishing) if self._searches else self._survey()
+        self._searches += 1
         points, scores = self._pool[leaders], self._scores[leaders]
-        for _ in range(0 if self._whole else effort.first_rounds if first else effort.later_rounds):
+        for _ in range(0 if self._whole else self._effort.rounds[: self._searches][-1]):
             (points, scores), self._moved = self._climb(points, scores), leaders
         self._pool[leaders], self._scores[leaders] = points, scores
         scores, order = scores.sort(descending=True)

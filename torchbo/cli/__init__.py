@@ -3,7 +3,6 @@
 import argparse
 import io
 import json
-import math
 import os
 import pkgutil
 import sys
@@ -64,9 +63,11 @@ def main(arguments: Sequence[str] | None = None) -> int:
     options = _parser().parse_args(arguments)
     if isinstance(sys.stdout, io.TextIOWrapper):  # so that `ask > batch.csv` is a file that `tell` can read
         sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace", newline="")
+    from torchbo.reports.summary import for_json
+
     try:
         facts, text = pkgutil.resolve_name(options.function)(options)
-        print(json.dumps(_strict(facts), indent=2) if options.json else text, flush=True)
+        print(json.dumps(for_json(facts), indent=2) if options.json else text, flush=True)
     except BrokenPipeError:  # as under `| head`
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
     except (TorchboError, OSError) as error:
@@ -75,12 +76,3 @@ def main(arguments: Sequence[str] | None = None) -> int:
     except KeyboardInterrupt:
         return 130
     return 0
-
-
-def _strict(value: Any) -> Any:
-    """With null for NaN and the infinities, which JSON lacks."""
-    if isinstance(value, dict):
-        return {key: _strict(item) for key, item in value.items()}
-    if isinstance(value, list):
-        return list(map(_strict, value))
-    return None if isinstance(value, float) and not math.isfinite(value) else value

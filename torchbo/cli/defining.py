@@ -7,9 +7,9 @@ from typing import Any
 
 from torchbo.cli import Answer
 from torchbo.errors import ConfigError, require_known
-from torchbo.parameters import Choice, Ordinal, Parameter, is_number
-from torchbo.reports.summary import printable
-from torchbo.store import FILE_NAME, Store
+from torchbo.parameters import Parameter, listed
+from torchbo.reports.summary import outline
+from torchbo.store import Store, study_file
 from torchbo.study import Study
 
 _FORMS = (
@@ -19,8 +19,7 @@ _FORMS = (
 
 def init(options: Namespace) -> Answer:
     given = _read_definition(options.definition)
-    file = options.study or options.definition.with_suffix(".db")
-    file, name = file / FILE_NAME if file.is_dir() else file, options.study_name or "study"
+    file, name = study_file(options.study or options.definition.with_suffix(".db")), options.study_name or "study"
     stored = None
     if file.exists():
         with Store(file, name).transaction(read_only=True) as transaction:
@@ -29,23 +28,7 @@ def init(options: Namespace) -> Answer:
         raise ConfigError(f"{file} is a Hydra sweep's study, which that sweep defines. Choose another file.")
     study = Study(**given, storage=file, study_name=name)
     facts = {"study": str(file), "new": not stored, "space": {n: str(p) for n, p in study.space.parameters.items()}}
-    return facts, f"{'Updated' if stored else 'Made'} {file}\n{describe_study(study)}"
-
-
-def describe_study(study: Study) -> str:
-    space, goals = study.space, study.goals
-    width = max(map(len, space.parameters))
-    lines = [", ".join(f"{word} {name}" for name, word in goals.objectives.items())]
-    for name, parameter in space.parameters.items():
-        lines.append(
-            f"  {name:<{width}}  {parameter}"
-            + (f", if {space.conditions[name].text}" if name in space.conditions else "")
-        )
-    if limits := [*map(str, goals.constraints), *(rule.text for rule in space.rules)]:
-        lines.append(f"subject to {', '.join(limits)}")
-    if space.pool:
-        lines.append(f"among the pool's {len(space.pool.numbers):,} designs")
-    return printable("\n".join(lines))
+    return facts, f"{'Updated' if stored else 'Made'} {file}\n{outline(study)}"
 
 
 def _read_definition(path: Path) -> dict[str, Any]:
@@ -84,7 +67,7 @@ def _parameter(name: str, written: Any) -> Parameter:
 
     try:
         if isinstance(written, list):
-            return Ordinal(written) if len(written) > 2 and all(map(is_number, written)) else Choice(written)
+            return listed(written)
         if isinstance(written, str) and (override := grammar.parse(f"values={written}")).is_sweep_override():
             return grammar.parameter(override, [])
     except ConfigError as error:

@@ -4,17 +4,17 @@ from argparse import Namespace
 from pathlib import Path
 
 from torchbo.cli import Answer
-from torchbo.cli.defining import describe_study
 from torchbo.cli.targets import require_folder, require_new
 from torchbo.cli.telling import tell_sheet
 from torchbo.cli.viewing import trial_facts
 from torchbo.errors import ConfigError, TorchboError
-from torchbo.reports.summary import standing
+from torchbo.head_start import SHEET_SUFFIXES
+from torchbo.reports.summary import outline, standing
 from torchbo.sheets import trials_csv, write_trials
-from torchbo.store import FILE_NAME, find_store
+from torchbo.store import find_store, study_file
 from torchbo.study import Study
 
-_SHEETS, _DATABASES = (".csv", ".tsv", ".txt"), (".db", ".sqlite", ".sqlite3")
+_DATABASES = (".db", ".sqlite", ".sqlite3")
 
 
 def export(options: Namespace) -> Answer:
@@ -46,10 +46,10 @@ def _holds_studies(path: Path) -> bool:
 
 
 def import_(options: Namespace) -> Answer:
-    file = options.study / FILE_NAME if options.study.is_dir() else options.study
+    file = study_file(options.study)
     if (suffix := Path(options.source).suffix.lower()) in (".xlsx", ".xls", ".ods"):
         raise ConfigError(f'{options.source} is a workbook. Save the sheet as "CSV UTF-8".')
-    if suffix in _SHEETS:
+    if suffix in SHEET_SUFFIXES:
         if not file.exists():
             raise ConfigError(f"There is no study at {file}, and a sheet does not define one. Run torchbo init first.")
         return tell_sheet(Study.load(file, options.study_name, writable=True), Path(options.source), numbered=False)
@@ -66,6 +66,6 @@ def import_(options: Namespace) -> Answer:
         added, lines = add_from_optuna(study, source), []
     else:
         study = from_optuna(source, options.objective, storage=file, study_name=options.study_name or "study")
-        added, lines = study.trials, [f"Made {file}", describe_study(study)]
+        added, lines = study.trials, [f"Made {file}", outline(study)]
     lines += [f"Added {len(added)} of the Optuna study's {len(source.trials)} finished trials.", str(standing(study))]
     return {"recorded": [trial.number for trial in added]}, "\n".join(lines)

@@ -22,7 +22,7 @@ def status(options: Namespace) -> Answer:
     now = standing(study)
     best = trial_facts(now.front[0]) if now.front and len(now.objectives) == 1 else None
     facts = {key: value for key, value in vars(now).items() if key != "front"}
-    lines = [", ".join(f"{word} {name}" for name, word in now.objectives.items()), str(now)]
+    lines = [str(study.goals), str(now)]
     if failed := [trial for trial in study.trials if trial.state == "failed"]:
         lines.append(f"The last to fail was trial {failed[-1].number}: {failed[-1].cause:.300}")
     return facts | {"best": best, "front_size": len(now.front)}, printable("\n".join(lines))
@@ -31,20 +31,18 @@ def status(options: Namespace) -> Answer:
 def best(options: Namespace) -> Answer:
     study = Study.load(options.study, options.study_name)
     if not (front := study.pareto_front):
-        misses = [f"\n  trial {t.number}: {', '.join(pairs(_goal_metrics(study, t)))}" for t in study.nearest_misses]
+        misses = [
+            f"\n  trial {t.number}: {', '.join(pairs(study.goals.among(t.metrics)))}" for t in study.nearest_misses
+        ]
         nearest = f" The nearest misses:{''.join(misses)}" if misses else ""
         raise TorchboError(printable(f"There is no completed, feasible trial yet.{nearest}"))
     describe = describe_from_files(study, find_store(options.study, options.study_name).path)
     winners, paragraphs = [trial_facts(trial) | dict(describe(trial)) for trial in front], []
     for trial, facts in zip(front, winners, strict=True):
-        lines = [f"Trial {trial.number}: {', '.join(pairs(_goal_metrics(study, trial)))}", *pairs(trial.params)]
+        lines = [f"Trial {trial.number}: {', '.join(pairs(study.goals.among(trial.metrics)))}", *pairs(trial.params)]
         lines += [f"{word}: {facts[key]}" for word, key in (("In", "folder"), ("Run", "command")) if key in facts]
         paragraphs.append("\n  ".join(lines))
     return winners[0] if len(study.goals.objectives) == 1 else {"front": winners}, printable("\n".join(paragraphs))
-
-
-def _goal_metrics(study: Study, trial: Trial) -> dict[str, float]:
-    return {name: trial.metrics[name] for name in study.goals.metrics if name in trial.metrics}
 
 
 def report(options: Namespace) -> Answer:

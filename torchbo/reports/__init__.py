@@ -8,18 +8,10 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from torchbo.reports.contents import figures, importance
-    from torchbo.reports.live import LiveReport
     from torchbo.reports.page import write_report
-    from torchbo.reports.terminal import Progress
 
-__all__ = ["LiveReport", "Progress", "figures", "importance", "write_report"]
-_HOMES = {
-    "LiveReport": "live",
-    "Progress": "terminal",
-    "figures": "contents",
-    "importance": "contents",
-    "write_report": "page",
-}
+__all__ = ["figures", "importance", "write_report"]
+_HOMES = {"figures": "contents", "importance": "contents", "write_report": "page"}
 
 
 def __getattr__(name: str) -> Any:

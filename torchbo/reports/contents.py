@@ -207,10 +207,7 @@ def _trial_table(history: History, redact: Redactor) -> list[Block]:
 
 def _space(history: History) -> list[Block]:
     space = history.space
-    rows = [
-        [name, str(parameter) + (f", if {space.conditions[name].text}" if name in space.conditions else "")]
-        for name, parameter in space.parameters.items()
-    ]
+    rows = [list(row) for row in space.describe().items()]
     notes = [f"Only the {len(space.pool.numbers):,} designs of a pool are searched."] if space.pool else []
     notes += [f"Subject to {rule.text}." for rule in space.rules]
     return [Table(["parameter", "values"], rows), *map(Text, notes)]

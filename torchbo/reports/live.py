@@ -5,7 +5,6 @@ import os
 import subprocess
 import sys
 import time
-from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 
@@ -20,18 +19,15 @@ SHARE = 0.03  # of the time, at most, goes to refreshing
 
 
 class LiveReport:
-    def __init__(
-        self, path: Path, describe: Describe | None = None, clock: Callable[[], float] = time.monotonic
-    ) -> None:
-        self.path, self._describe, self._clock = path, describe, clock
-        self._began = self._due = clock()
-        self._states: list[State] | None = None
-        self._command: list[str] | None = None
-        self._process: subprocess.Popen[bytes] | None = None
+    """Refreshes are left to a process that reads the stored study, so that they hold nothing up."""
 
-    def work_apart(self, storage: Path, study_name: str, *, model: bool) -> None:
-        """Leaves refreshes to a process that reads the stored study, so that they hold nothing up."""
-        self._command = [sys.executable, "-m", __name__, str(storage), study_name, str(self.path), "model" * model]
+    def __init__(self, path: Path, stored: tuple[Path, str], describe: Describe | None, model: bool) -> None:
+        """`stored` is the study's file and its name there."""
+        self.path, self._describe = path, describe
+        self._command = [sys.executable, "-m", __name__, *map(str, stored), str(path), "model" * model]
+        self._began = self._due = time.monotonic()
+        self._states: list[State] | None = None
+        self._process: subprocess.Popen[bytes] | None = None
 
     def refresh(self, study: Study) -> None:
         """Writes the report if trials have started or ended, and it is time. Otherwise it costs almost nothing."""
@@ -40,14 +36,14 @@ class LiveReport:
                 return
             self._process = None
             self._rest()
-        if self._clock() < self._due or self._states == (states := [trial.state for trial in study.trials]):
+        if time.monotonic() < self._due or self._states == (states := [trial.state for trial in study.trials]):
             return
-        if self._command is None or self._states is None:
+        if self._states is None:
             # The first page, without a model, costs less than starting a process.
-            self.write(study, model=self._command is None)
-            self._due = self._began + LEAST_SECONDS if self._command else self._due
+            self.write(study, model=False)
+            self._due = self._began + LEAST_SECONDS
             return
-        self._began, self._states = self._clock(), states
+        self._began, self._states = time.monotonic(), states
         try:
             # In a session of its own, Ctrl-C leaves it to us to end it. Whatever fails there, `write` will report.
             self._process = subprocess.Popen(
@@ -58,6 +54,7 @@ class LiveReport:
                 stderr=subprocess.DEVNULL,
                 start_new_session=True,
             )
+            os.setpriority(os.PRIO_PROCESS, self._process.pid, 19)  # so that it takes no time from trials
         except OSError as error:
             log.warning("Could not refresh %s: %r", self.path, error)
             self._rest()
@@ -65,7 +62,7 @@ class LiveReport:
     def write(self, study: Study, *, model: bool = True) -> None:
         """Writes it now. A report that fails is logged, since it is no reason to lose a sweep."""
         self.close()
-        self._began, self._states = self._clock(), [trial.state for trial in study.trials]
+        self._began, self._states = time.monotonic(), [trial.state for trial in study.trials]
         try:
             write_report(study, self.path, describe=self._describe, model=model)
         except Exception as error:
@@ -83,7 +80,7 @@ class LiveReport:
                     partial.unlink()
 
     def _rest(self) -> None:
-        self._due = self._began + max(LEAST_SECONDS, (self._clock() - self._began) / SHARE)
+        self._due = self._began + max(LEAST_SECONDS, (time.monotonic() - self._began) / SHARE)
 
 
 def _write_stored(storage: str, study_name: str, path: str, model: str) -> None:

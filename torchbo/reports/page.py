@@ -11,11 +11,9 @@ from importlib.resources import files
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
 from torchbo.reports.blocks import Block, Charts, Code, Table, Text
 from torchbo.reports.contents import sections
-from torchbo.reports.summary import show, standing
+from torchbo.reports.summary import for_json, show, standing
 from torchbo.reports.winners import Describe
 from torchbo.sheets import replace_file
 from torchbo.study import Study
@@ -24,8 +22,7 @@ from torchbo.study import Study
 def write_report(study: Study, path: str | Path, *, describe: Describe | None = None, model: bool = True) -> None:
     """Replaces the file whole. `describe` gives a winner's `command`; without `model`, no surrogate is fitted."""
     groups, goals = sections(study, describe, model), study.goals
-    title = ", ".join(f"{word} {name}" for name, word in goals.objectives.items())
-    title = escape(title[0].upper() + title[1:])
+    title = escape(str(goals)[0].upper() + str(goals)[1:])
     limits = f"<p>subject to {escape(', '.join(map(str, goals.constraints)))}</p>" * bool(goals.constraints)
     links = "".join(f'<a href="#s{index}">{escape(group.title)}</a>' for index, group in enumerate(groups))
     data: list[Any] = []
@@ -34,7 +31,7 @@ def write_report(study: Study, path: str | Path, *, describe: Describe | None = 
         for index, group in enumerate(groups)
     )
     # Inside a script element, a "<" could start the tag that ends it.
-    payload = json.dumps(_finite(data), separators=(",", ":")).replace("<", "\\u003c")
+    payload = json.dumps(for_json(data), separators=(",", ":")).replace("<", "\\u003c")
     head, scripts = _assets()
     replace_file(
         Path(path),
@@ -77,17 +74,6 @@ def _cell(value: Any) -> Any:
     """Numbers stay numbers, so that they sort as such."""
     exact = type(value) is int and abs(value) < 2**53
     return value if value is None or exact or (isinstance(value, float) and math.isfinite(value)) else show(value)
-
-
-def _finite(value: Any) -> Any:
-    """As JSON can hold it: without arrays, NaN or infinities."""
-    if isinstance(value, float):
-        return value if math.isfinite(value) else None
-    if isinstance(value, dict):
-        return {key: _finite(item) for key, item in value.items()}
-    if isinstance(value, list | tuple):
-        return [_finite(item) for item in value]
-    return _finite(value.tolist()) if isinstance(value, np.ndarray | np.generic) else value
 
 
 @cache

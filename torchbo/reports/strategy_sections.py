@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from torchbo.errors import ConfigError
 from torchbo.reports.blocks import Group, Text, drawn
 from torchbo.reports.charts import BLUE, GREY, ORANGE, RED, Chart, chart, dots, label, line, metric_axis, titled
 from torchbo.study import Study
@@ -20,7 +21,12 @@ _LABELS = {"discarded": GREY, "unclassified": BLUE, "pareto": ORANGE}
 
 def strategy_sections(study: Study) -> Iterator[Group]:
     objectives = list(study.goals.objectives)
-    if hasattr(study.strategy, "classify"):
+    try:
+        strategy = study.strategy
+    except ConfigError as error:  # a stored study may name a module that is not installed here
+        yield Group("Strategy", [Text(f"The strategy's own views are left out. {error}")])
+        return
+    if hasattr(strategy, "classify"):
         designs = study.classify()
         counts = {word: int((designs["label"] == word).sum()) for word in _LABELS}
         about = (
@@ -32,7 +38,7 @@ def strategy_sections(study: Study) -> Iterator[Group]:
         couples: list[tuple[str | None, str]] = [*itertools.combinations(objectives[:3], 2)] or [(None, objectives[0])]
         charts = {"/".join(filter(None, ["epal", *couple])): _boxes(designs, *couple) for couple in couples}
         yield Group("ε-PAL", [Text(about), *drawn(charts)])
-    if hasattr(study.strategy, "largest_terms") and (terms := study.strategy.largest_terms(study.history, MOST_TERMS)):
+    if hasattr(strategy, "largest_terms") and (terms := strategy.largest_terms(study.history, MOST_TERMS)):
         about = "The Walsh model's largest terms. A product is an interaction. Blue terms improve the objective."
         yield Group("Walsh terms", [Text(about), *drawn({"walsh": _terms(terms, objectives[0], study.goals.signs[0])})])
 

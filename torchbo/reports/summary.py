@@ -1,6 +1,7 @@
 """Where a study stands, in a few numbers and words. Quick, since it uses no model."""
 
 import json
+import math
 import time
 from collections import Counter
 from collections.abc import Mapping
@@ -48,6 +49,22 @@ class Standing:
         return printable(" | ".join([", ".join(parts), self.lead, *left]))
 
 
+def planned(study: Study) -> int | None:
+    remaining = study.remaining
+    return None if remaining is None else remaining + sum(not trial.added for trial in study.trials)
+
+
+def outline(study: Study) -> str:
+    """What the study searches for, and where."""
+    space, goals, width = study.space, study.goals, max(map(len, study.space.parameters))
+    lines = [str(goals), *(f"  {name:<{width}}  {values}" for name, values in space.describe().items())]
+    if limits := [*map(str, goals.constraints), *(rule.text for rule in space.rules)]:
+        lines.append(f"Subject to: {', '.join(limits)}")
+    if space.pool:
+        lines.append(f"Pool: {len(space.pool.numbers):,} designs")
+    return printable("\n".join(lines))
+
+
 def standing(study: Study, now: float | None = None) -> Standing:
     trials, remaining = study.trials, study.remaining
     own, states = [trial for trial in trials if not trial.added], Counter(trial.state for trial in trials)
@@ -57,7 +74,7 @@ def standing(study: Study, now: float | None = None) -> Standing:
         failed=states["failed"],
         running=states["running"],
         added=len(trials) - len(own),
-        planned=None if remaining is None else len(own) + remaining,
+        planned=planned(study),
         seconds_left=_seconds_left(own, remaining, time.time() if now is None else now),
         objectives=study.goals.objectives,
         front=study.pareto_front,
@@ -92,6 +109,17 @@ def show(value: Any) -> str:
 
 def pairs(values: Mapping[str, Any]) -> list[str]:
     return [f"{name} = {show(value)}" for name, value in values.items()]
+
+
+def for_json(value: Any) -> Any:
+    """As JSON can hold it: without arrays, and with null for NaN and the infinities."""
+    if isinstance(value, float):
+        return value if math.isfinite(value) else None
+    if isinstance(value, dict):
+        return {key: for_json(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [for_json(item) for item in value]
+    return for_json(value.tolist()) if hasattr(value, "tolist") else value
 
 
 def printable(text: str) -> str:

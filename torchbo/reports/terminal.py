@@ -3,7 +3,6 @@
 import sys
 import time
 from contextlib import suppress
-from dataclasses import replace
 from typing import TYPE_CHECKING, Self, TextIO
 
 from torchbo.reports.summary import Standing, printable, standing
@@ -17,7 +16,7 @@ REDRAW_SECONDS = 5.0  # with no news, only the time left changes
 
 
 class Progress:
-    """On a terminal, one line that stays below what `say` prints. Elsewhere, a plain line whenever a trial ends.
+    """On a terminal, one line that stays below what `say` prints. Elsewhere, only what `say` prints.
 
     It starts no thread and leaves `sys.stdout` alone, so a process may fork inside it.
     """
@@ -49,12 +48,10 @@ class Progress:
             if live:
                 live.stop()
 
-    @property
-    def on_terminal(self) -> bool:
-        return self._live is not None
-
     def update(self, study: Study) -> None:
         """Cheap enough to call several times a second."""
+        if not self._live:
+            return
         states = [trial.state for trial in study.trials]
         if states == self._states and time.monotonic() < self._stale_at:
             return
@@ -62,12 +59,9 @@ class Progress:
         now = standing(study)
         # A closed terminal, or a log on a full disk, is no reason to lose a sweep.
         with suppress(OSError):
-            if self._live and self._shown != str(now):
+            if self._shown != str(now):
                 self._shown = str(now)
                 self._draw(self._live, now)
-            elif not self._live and self._shown != (news := str(replace(now, running=0, seconds_left=None))):
-                self._shown = news
-                print(now, file=self._file, flush=True)
 
     def say(self, text: str) -> None:
         """Prints above the line of progress."""

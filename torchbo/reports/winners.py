@@ -32,7 +32,7 @@ def describe_from_files(study: Study, study_file: Path) -> Describe:
 def _entries(file: Path) -> dict[int, dict[str, Any]]:
     import yaml
 
-    results = yaml.load(file.read_text(encoding="utf-8"), Loader=getattr(yaml, "CSafeLoader", yaml.SafeLoader))
+    results = yaml.safe_load(file.read_text(encoding="utf-8"))
     best = {key.removeprefix("best_"): value for key, value in results.items() if key.startswith("best_")}
     entries = [best, *results.get("solutions", []), *results.get("nearest_misses", [])]
     return {entry["trial"]: entry for entry in entries if "trial" in entry}

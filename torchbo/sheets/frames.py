@@ -26,7 +26,7 @@ def read_frame(path: str | Path) -> "pandas.DataFrame":
     """Columns of integers, reals, booleans or text. Every cell must be filled. The index is the rows' numbers."""
     import pandas
 
-    sheet = read_sheet(Path(path))
+    sheet = read_sheet(Path(path), "rows in a pool")
     if not sheet.rows:
         raise ConfigError(f"{path} has a header and no rows. Add one row for each design.")
     for name in sheet.columns:

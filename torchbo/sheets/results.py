@@ -52,7 +52,7 @@ def read_rows(
     roles: dict[str, Role] = {}
     for kind, prefix, names in (("metric", METRIC_PREFIX, goals.metrics), ("param", "params.", parameters)):
         roles |= {prefix + name: (kind, name) for name in names} | {name: (kind, name) for name in names}
-    sheet = read_sheet(Path(path), [*roles, *OWN_COLUMNS])
+    sheet = read_sheet(Path(path), "trials in a study", [*roles, *OWN_COLUMNS])
     columns = _match_columns(sheet, roles)
     strangers = [column for column in sheet.columns if column not in columns.values()]
     extras = [column for column in strangers if _holds_numbers(sheet.columns[column])]

@@ -11,6 +11,7 @@ from functools import cached_property
 from pathlib import Path
 
 from torchbo.errors import ConfigError
+from torchbo.limits import most
 from torchbo.sheets.cells import folded, text_of
 from torchbo.sheets.numerals import decimal_marks, read_numeral
 
@@ -56,8 +57,8 @@ class Sheet:
         )
 
 
-def read_sheet(path: Path, names: Collection[str] = ()) -> Sheet:
-    """`names` are those that the header is expected to hold, if any are known."""
+def read_sheet(path: Path, limit: str, names: Collection[str] = ()) -> Sheet:
+    """`limit` names the limit on its rows. `names` are those that the header is expected to hold, if known."""
     text, known = _read_text(path), {folded(name) for name in names}
     declared = re.match(r'"?sep=(.)"?[\r\n]', text)  # Excel's own way to name the delimiter
     start = text[: 2**20]
@@ -70,11 +71,13 @@ def read_sheet(path: Path, names: Collection[str] = ()) -> Sheet:
     header = next(itertools.islice(records, top, None), ())
     if not "".join(header).strip():
         raise ConfigError(f"{path} is empty. It needs a header row with the columns' names, and rows below it.")
-    rows, body = [], []
+    rows, body, most_rows = [], [], most(limit)
     for row, record in enumerate(records, top + 2):
         if record != header and any(map(str.strip, record)):  # files joined end to end repeat their header
             rows.append(row)
             body.append(record)
+            if len(rows) > most_rows:
+                raise ConfigError(f"{path} has too many rows: the limit is {most_rows:,} {limit}. Use a sample of it.")
     return Sheet(path, delimiter, _columns(path, header, top + 1, body, rows), rows)
 
 

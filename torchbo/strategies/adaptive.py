@@ -14,10 +14,11 @@ import numpy as np
 from torchbo.errors import ConfigError
 from torchbo.history import History
 from torchbo.objectives import Goals
+from torchbo.parameters import require_number
 from torchbo.space import Space
 from torchbo.strategies import create_strategy
 from torchbo.strategies.base import Options, Proposal
-from torchbo.strategies.checks import refuse_groups, require_number
+from torchbo.strategies.checks import refuse_groups
 from torchbo.strategies.journal import Journal, Outcome, Violation
 from torchbo.strategies.sampling import Sobol
 from torchbo.trial import Trial

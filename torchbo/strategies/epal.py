@@ -13,10 +13,9 @@ from torchbo.errors import ConfigError
 from torchbo.history import History
 from torchbo.limits import require_within
 from torchbo.objectives import Goals
-from torchbo.parameters import require_count
+from torchbo.parameters import require_count, require_number
 from torchbo.space import Space
 from torchbo.strategies.base import Options, Proposal
-from torchbo.strategies.checks import require_number
 from torchbo.strategies.epal_settings import PerObjective, Settings, per_objective, read_regressor
 from torchbo.strategies.sampling import Sobol
 

@@ -8,7 +8,7 @@ from typing import Any
 
 from torchbo.errors import ConfigError, require_known
 from torchbo.objectives import Goals
-from torchbo.strategies.checks import require_number
+from torchbo.parameters import require_number
 
 PerObjective = float | Sequence[float] | Mapping[str, float]
 

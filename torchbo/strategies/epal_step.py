@@ -18,7 +18,6 @@ from torchbo.strategies.epal_rules import DISCARDED, UNCLASSIFIED, beta, classif
 from torchbo.strategies.epal_settings import Settings
 from torchbo.surrogates.belief import Belief, fit_belief
 from torchbo.surrogates.conditioning import given_first
-from torchbo.surrogates.coregional import CoregionalGP
 from torchbo.surrogates.forecasts import Forecast, IndependentGPs, Regressors, Shrinking
 
 MOST_REQUESTS = 2  # for the same metrics of a design: a trial that leaves some out gets one more chance
@@ -165,11 +164,11 @@ def _forecast(belief: Belief, settings: Settings) -> Forecast:
         return Regressors(belief, settings.regressor)
     objectives = belief.data.observed[: belief.m]
     gaps = bool((objectives.amax(0) > objectives.amin(0)).any())
-    return (
-        CoregionalGP(belief)
-        if (gaps if settings.coregional is None else settings.coregional)
-        else IndependentGPs(belief.gp)
-    )
+    if not (gaps if settings.coregional is None else settings.coregional):
+        return IndependentGPs(belief.gp)
+    from torchbo.surrogates.coregional import CoregionalGP  # which loads SciPy
+
+    return CoregionalGP(belief)
 
 
 def _ranges(losses: Tensor, known: Tensor) -> Tensor:

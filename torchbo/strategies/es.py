@@ -7,9 +7,10 @@ import numpy as np
 from torchbo.coding import Coding
 from torchbo.history import History
 from torchbo.objectives import Goals
+from torchbo.parameters import require_number
 from torchbo.space import Space
 from torchbo.strategies.base import Options, Proposal
-from torchbo.strategies.checks import refuse_groups, refuse_pool, refuse_several_objectives, require_number
+from torchbo.strategies.checks import refuse_groups, refuse_pool, refuse_several_objectives
 from torchbo.strategies.journal import TRIES, Journal, Outcome, Violation
 from torchbo.strategies.sampling import Sobol
 

@@ -1,9 +1,12 @@
 """From a history to Walsh models, and from their draws to new configurations."""
 
+from collections.abc import Iterator
+
 import numpy as np
 import torch
 from torch import Tensor
 
+from torchbo.devices import chunk_rows
 from torchbo.history import History
 from torchbo.space import Params, Space
 from torchbo.surrogates.tensors import torch_coding
@@ -36,19 +39,19 @@ class WalshSampler:
             failure, unit = self._posterior(levels, np.where(history.in_state("running"), np.nan, failed), 1)
             cost = np.ptp(losses[np.isfinite(losses)]) / spread
             penalty[: len(failure.relevance.rows)] = failure.mean * unit * cost
-        leaders = levels[np.argsort(losses, kind="stable")[: CHAINS // 4].tolist()]
+        leaders = levels[coding.indices(np.argsort(losses, kind="stable")[: CHAINS // 4])]
         leaders = leaders[coding.legal(self._points(leaders))]
-        batch = []
-        for _ in range(q):
-            point = points[:0]
-            if rng.random() >= EXPLORATION:
-                starts = torch.cat([leaders, self._levels(coding.sample(CHAINS - len(leaders), taken[:0], rng))])
-                point = self._minimise(rows, objective.draw(rng) + penalty, starts, taken, rng)
-            if not len(point) and not len(point := coding.sample(1, taken, rng)):
-                break
-            batch += coding.decode(point)
-            taken = torch.cat([taken, coding.keys(point)])
-        return batch
+        chosen, tried = [points[:0]], set(taken.tolist())
+        settings = len(self._basis.table)
+        size = chunk_rows(self.device, settings * len(rows) + CHAINS * settings * len(coding.space), least=1)
+        for models in (objective.draw(rng.binomial(q, 1 - EXPLORATION), rng) + penalty).split(size):
+            for candidates, keys in self._minimise(rows, models, leaders, rng) if len(models) else ():
+                place = next((place for place, key in enumerate(keys) if key not in tried), None)
+                if place is not None and not (place and rng.random() < EXPLORATION):
+                    chosen.append(candidates[place, None])
+                    tried.add(keys[place])
+        batch = torch.cat(chosen)
+        return coding.decode(torch.cat([batch, coding.sample(q - len(batch), coding.indices(list(tried)), rng)]))
 
     def largest_terms(self, history: History, count: int) -> list[tuple[str, float]]:
         levels = self._levels(self._coding.points(history.numbers))
@@ -73,20 +76,30 @@ class WalshSampler:
         return Posterior.given(self._basis, self._fits[order][2], levels[now], targets[now]), spread
 
     def _minimise(
-        self, rows: Tensor, weights: Tensor, starts: Tensor, taken: Tensor, rng: np.random.Generator
-    ) -> Tensor:
-        """The lowest untried point among the local optima and the neighbours of the best: 1 x d, or 0 x d."""
-        coding, basis, space = self._coding, self._basis, self._coding.space
-        permitted = self._permitted if space.rules else None
-        optima = iterated_local_search(Chains(basis, rows, weights, starts), len(space) + 10, rng, permitted)
-        points = self._points(optima)  # resets the parameters that do not exist there, so the points are scored again
-        best = (basis.values(self._levels(points), rows) @ weights).argmin()[None]
-        if not coding.allowed(points[best], taken) and rng.random() < EXPLORATION:
-            return points[:0]
-        around = self._points(Chains(basis, rows, weights, optima[best]).neighbours()[0])
-        points = torch.cat([points, around])
-        points = points[coding.allowed(points, taken)]
-        return points[(basis.values(self._levels(points), rows) @ weights).argsort(stable=True)[:1]]
+        self, rows: Tensor, models: Tensor, leaders: Tensor, rng: np.random.Generator
+    ) -> Iterator[tuple[Tensor, list[int]]]:
+        """For each model, the legal points among its local optima and the neighbours of the best, lowest first.
+
+        Their keys come with them. All the models' chains climb as one batch.
+        """
+        coding, basis, (k, d) = self._coding, self._basis, (len(models), leaders.shape[1])
+        others = self._levels(coding.sample(CHAINS - len(leaders), coding.indices([]), rng))
+        chains = Chains(basis, rows, models, torch.cat([leaders, others]).repeat(k, 1))
+        optima = iterated_local_search(chains, d + 10, rng, self._permitted if coding.space.rules else None).view(
+            k, -1, d
+        )
+
+        def values(levels: Tensor) -> Tensor:
+            """After resetting the parameters that do not exist at each point."""
+            terms = basis.values(self._levels(self._points(levels.flatten(0, 1))), rows)
+            return (terms.reshape(*levels.shape[:2], -1) @ models[..., None])[..., 0]
+
+        best = optima.take_along_dim(values(optima).argmin(1)[:, None, None], 1)[:, 0]
+        levels = torch.cat([optima, basis.neighbours(best)], 1)
+        points = self._points(levels.take_along_dim(values(levels).argsort(stable=True)[..., None], 1))
+        keys, legal = coding.on_host(coding.keys(points)), coding.on_host(coding.legal(points))
+        for model in range(k):
+            yield points[model, coding.where(legal[model])], keys[model, legal[model]].tolist()
 
     def _permitted(self, levels: Tensor) -> Tensor:
         return self._coding.legal(self._points(levels))

@@ -16,6 +16,7 @@ from torch import Tensor
 
 from torchbo.space import Space
 from torchbo.surrogates.roots import invert_lower
+from torchbo.surrogates.tensors import upload
 from torchbo.surrogates.walsh_factors import factor_count, factor_table
 
 FIT_STEPS = 16
@@ -48,7 +49,7 @@ class Basis:
         self.factor_owner = torch.tensor([*np.arange(len(space)).repeat(counts), len(space)], device=device)
         self.setting_owner = torch.tensor(np.arange(len(space)).repeat(levels), device=device)
         self.first_setting = torch.tensor(levels.cumsum() - levels, device=device)
-        table = torch.block_diag(*(torch.tensor(table, device=device) for table in tables))
+        table = torch.block_diag(*(upload(table, "cpu") for table in tables)).to(device)
         self.table = torch.cat([table, table.new_zeros(len(table), 1)], 1)  # settings x (f + 1)
 
     def factors(self, levels: Tensor) -> Tensor:
@@ -62,6 +63,13 @@ class Basis:
         """Of the terms in these rows: n x rows."""
         factors = self.factors(levels).T.contiguous()
         return functools.reduce(torch.mul, (factors[column] for column in self.terms[rows].T)).T
+
+    def neighbours(self, levels: Tensor) -> Tensor:
+        """n x d -> n x settings x d: where each setting would take each point."""
+        settings = torch.arange(len(self.table), device=levels.device)
+        moved = levels[:, None].repeat(1, len(settings), 1)
+        moved[:, settings, self.setting_owner] = settings - self.first_setting[self.setting_owner]
+        return moved
 
     def label(self, row: int) -> str:
         """Each factor as the test under which it is positive."""
@@ -86,7 +94,7 @@ def _cholesky(scaled: Tensor, noise: Tensor) -> Tensor:
     """Of the targets' covariance."""
     covariance = (scaled @ scaled.T).add_(INTERCEPT_VARIANCE)
     covariance.diagonal().add_(noise)
-    return torch.linalg.cholesky(covariance)
+    return torch.linalg.cholesky_ex(covariance)[0]  # the noise keeps it positive definite
 
 
 def fit_relevance(basis: Basis, levels: Tensor, targets: Tensor, order: int) -> Relevance:
@@ -105,7 +113,7 @@ def fit_relevance(basis: Basis, levels: Tensor, targets: Tensor, order: int) -> 
         updated = weights.square() / determined.clamp_min(1e-300)
         variances = variances ** (1 - STRIDE) * updated**STRIDE
         noise = (noise * alpha.square().sum() / root.square().sum()).clamp_min(LEAST_NOISE)
-        kept = (determined > PRUNED) | (basis.orders[rows] == 1)
+        kept = ((determined > PRUNED) | (basis.orders[rows] == 1)).nonzero()[:, 0]
         rows, values, variances = rows[kept], values[:, kept], variances[kept].clamp(1e-12, 100)
     return Relevance(rows, variances, noise)
 
@@ -125,16 +133,19 @@ class Posterior:
         return cls(relevance, values, targets, _cholesky(values * relevance.variances.sqrt(), relevance.noise))
 
     def _weights(self, targets: Tensor) -> Tensor:
-        return self.relevance.variances * (torch.cholesky_solve(targets[:, None], self.cholesky)[:, 0] @ self.values)
+        """k x n -> k x rows"""
+        return self.relevance.variances * (torch.cholesky_solve(targets.T, self.cholesky).T @ self.values)
 
     @property
     def mean(self) -> Tensor:
-        return self._weights(self.targets)
+        return self._weights(self.targets[None])[0]
 
-    def draw(self, rng: np.random.Generator) -> Tensor:
-        """A prior draw, corrected by what it fails to explain."""
-        weights, noise = (self.targets.new_tensor(rng.standard_normal(size)) for size in self.values.shape[::-1])
+    def draw(self, count: int, rng: np.random.Generator) -> Tensor:
+        """count x rows: prior draws, each corrected by what it fails to explain."""
+        (n, t), device = self.values.shape, self.targets.device
+        weights, noise, intercept = upload(rng.standard_normal((count, t + n + 1)), device).split([t, n, 1], 1)
         weights = weights * self.relevance.variances.sqrt()
-        intercept = rng.normal(scale=math.sqrt(INTERCEPT_VARIANCE))
-        imagined = intercept + self.values @ weights + noise * self.relevance.noise.sqrt()
+        imagined = (
+            intercept * math.sqrt(INTERCEPT_VARIANCE) + weights @ self.values.T + noise * self.relevance.noise.sqrt()
+        )
         return weights + self._weights(self.targets - imagined)

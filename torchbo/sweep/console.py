@@ -7,11 +7,12 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+from torchbo.reports.summary import outline, planned
+from torchbo.reports.winners import Describe
 from torchbo.study import Study
 from torchbo.sweep.curves import last_step
 from torchbo.sweep.grammar import literal
-from torchbo.sweep.results import Describe
-from torchbo.trial import Prediction, Trial
+from torchbo.trial import Metrics, Prediction, Trial
 
 _SHOWN = 20  # trials of a front
 
@@ -29,28 +30,17 @@ def _pairs(values: Mapping[str, Any]) -> str:
     )
 
 
-def _scores(study: Study, metrics: Mapping[str, float]) -> str:
-    return _pairs({name: metrics[name] for name in study.goals.metrics if name in metrics})
+def _scores(study: Study, metrics: Metrics) -> str:
+    return _pairs(study.goals.among(metrics))
 
 
 def opening(study: Study, strategy: str, storage: Path, sweep_dir: Path, running: Sequence[str]) -> None:
-    goals, space = study.goals, study.space
-    width = max(map(len, space.parameters))
-    lines = [f"torchbo: {', '.join(f'{word} {name}' for name, word in goals.objectives.items())}"]
-    for name, parameter in space.parameters.items():
-        condition = f", if {space.conditions[name].text}" if name in space.conditions else ""
-        lines.append(f"  {name:<{width}}  {parameter}{condition}")
-    if limits := [*map(str, goals.constraints), *(rule.text for rule in space.rules)]:
-        lines.append(f"Subject to: {', '.join(limits)}")
-    if space.pool:
-        lines.append(f"Pool: {len(space.pool.numbers):,} designs")
+    goals, lines = study.goals, [f"torchbo: {outline(study)}"]
     if repeats := study.definition.repeats:
         lines.append(f"Each configuration runs {len(study.definition.runs)} times: {_pairs(repeats)}")
     if stopping := study.definition.stopping:
         lines.append(f"Early stopping watches {', '.join(stopping.watched(goals))}")
-    lines.append(
-        f"Trials: {_planned(study) or 'no limit'}, by strategy {strategy} with seed {study.seed}; {running[0]}"
-    )
+    lines.append(f"Trials: {planned(study) or 'no limit'}, by strategy {strategy} with seed {study.seed}; {running[0]}")
     lines += [f"  {line}" for line in running[1:]]
     lines.append(f"Folder: {sweep_dir}")
     if storage.parent != sweep_dir:
@@ -62,11 +52,6 @@ def opening(study: Study, strategy: str, storage: Path, sweep_dir: Path, running
     say(*lines)
 
 
-def _planned(study: Study) -> int | None:
-    remaining = study.remaining
-    return None if remaining is None else remaining + sum(not trial.added for trial in study.trials)
-
-
 def tally(trials: Iterable[Trial]) -> str:
     states = ["added" if t.added else "unfinished" if t.state == "running" else t.state for t in trials]
     return ", ".join(f"{states.count(state)} {state}" for state in sorted(set(states))) or "no trials"
@@ -74,7 +59,7 @@ def tally(trials: Iterable[Trial]) -> str:
 
 def finished(study: Study, trial: Trial, log: Path | None) -> str:
     done = sum(known.state != "running" and not known.added for known in study.trials)
-    head = f"[{done}/{_planned(study) or '?'}] trial {trial.number}"
+    head = f"[{done}/{planned(study) or '?'}] trial {trial.number}"
     if trial.state == "failed":
         return f"{head} failed: {trial.cause} | {_pairs(trial.params)}" + (f" | log: {log}" if log else "")
     if trial.state == "stopped":

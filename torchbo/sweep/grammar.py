@@ -10,7 +10,7 @@ from hydra.core.override_parser.overrides_parser import OverridesParser
 from hydra.core.override_parser.types import ChoiceSweep, IntervalSweep, Override, Quote, QuotedString, RangeSweep
 
 from torchbo.errors import ConfigError, require_known
-from torchbo.parameters import Choice, Float, Int, Ordinal, Parameter, is_number
+from torchbo.parameters import Choice, Float, Int, Ordinal, Parameter, is_number, listed
 
 TAGS = ("log", "unordered")
 LONGEST_LIST = 10_000  # values in a range that has to be written out
@@ -109,7 +109,6 @@ def _range(sweep: RangeSweep, tags: set[str]) -> Parameter:
 
 
 def _choice(values: list[Any], tags: set[str]) -> Parameter:
-    numeric = all(map(is_number, values))
-    if "log" in tags and not (numeric and min(values) > 0):
+    if "log" in tags and not (all(map(is_number, values)) and min(values) > 0):
         raise ConfigError("Only numbers above zero have a log scale. Drop the tag.")
-    return Ordinal(values) if numeric and len(values) >= 3 and "unordered" not in tags else Choice(values)
+    return Choice(values) if "unordered" in tags else listed(values)

@@ -4,12 +4,10 @@ from collections.abc import Collection
 from contextlib import suppress
 from typing import Any
 
-import numpy as np
 from hydra.errors import HydraException
 from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
-from torchbo.coding import Coding
 from torchbo.errors import ConfigError
 from torchbo.parameters import Choice
 from torchbo.space import Params, Space
@@ -44,13 +42,10 @@ def _own_values(app: App, search: Search, space: Space) -> Params | None:
             name: choices.get(name) if name in search.config_groups else _value(config, name)
             for name, parameter in space.parameters.items()
         }
-        numbers = space.numbers(found | settled)
+        point = space.params(space.numbers(found | settled))
     except (ConfigError, HydraException):
         return None
-    coding = Coding(space)
-    if space.pool and not (space.pool.numbers == numbers).all(1).any():
-        return None
-    return space.params(numbers) if coding.legal(coding.points(np.array([numbers], dtype=float)))[0] else None
+    return None if space.objection(point) else point
 
 
 def _value(config: DictConfig, name: str) -> Any:

@@ -3,19 +3,16 @@
 import csv
 import io
 import re
-from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 import yaml
 
+from torchbo.reports.winners import Describe
 from torchbo.sheets.cells import to_cell
 from torchbo.sheets.writing import replace_file, save_csv
 from torchbo.study import Study
 from torchbo.trial import Prediction, Trial
-
-NAME = "optimization_results.yaml"
-Describe = Callable[[Trial], dict[str, Any]]  # A trial's folder, and the overrides and command that reproduce it.
 
 
 def write_results(path: Path, study: Study, describe: Describe, predictions: list[Prediction]) -> None:
@@ -25,7 +22,7 @@ def write_results(path: Path, study: Study, describe: Describe, predictions: lis
     def entry(trial: Trial) -> dict[str, Any]:
         values = [trial.metrics.get(name) for name in objectives]
         facts = {"params": trial.params, "values": values, "metrics": trial.metrics, "trial": trial.number}
-        return facts | describe(trial)
+        return facts | dict(describe(trial))
 
     front = [entry(trial) for trial in study.pareto_front]
     expected = [vars(prediction) for prediction in predictions]

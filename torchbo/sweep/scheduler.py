@@ -5,20 +5,20 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Protocol
 
-from torchbo.errors import MissingMetricError, TorchboError
+from torchbo.errors import TorchboError
+from torchbo.limits import HOPELESS_FAILURES, most
 from torchbo.objectives import Goals
 from torchbo.study import Study
 from torchbo.sweep.runners.base import Job, Runner, Status
-from torchbo.trial import Metrics, Trial, unnamed_metrics
+from torchbo.trial import Metrics, Trial, first_failure, unnamed_metrics
 from torchbo.trial_folder import Result
 
-# Failures with no success after which a sweep gives up. Where half the space crashes, that is 1 sweep in 256 at most.
-HOPELESS_FAILURES = 8
 POLL_SECONDS = 0.2
 VERDICT_POLL_SECONDS = 0.05  # With early stopping, a trial may be waiting for an answer.
 
 # A trial that is proposed ahead of time misses a few results, which matters little only when many are pending anyway.
 FEWEST_SLOTS_FOR_SPARES = 16
+LARGEST_ASK = most("trials in one batch of pesmoc")  # More slots are filled in several turns.
 
 # Returns the trials that follow the spare ones, not yet recorded, and calls the function now and then meanwhile.
 Propose = Callable[[int, list[Trial], Callable[[], None]], list[Trial]]
@@ -134,7 +134,8 @@ class Scheduler:
     def _fill(self) -> bool:
         """Starts trials in the free slots. Returns False if there is news, which calls for another look."""
         if self._propose is None or not self._active:
-            trials, free = self._take_ready(), self._limits.slots - len(self._active)
+            trials = self._take_ready()
+            free = min(self._limits.slots - len(self._active), len(trials) + LARGEST_ASK)
             if free > len(trials) and not self._used_up:
                 trials += self._study.ask(free - len(trials))
                 self._used_up = len(trials) < free
@@ -144,7 +145,7 @@ class Scheduler:
         free = self._limits.slots - len(self._active)
         if self._used_up or self._waiting or not (free > 0 or len(self._spare) < self._reserve / 2):
             return True
-        wanted, before = max(0, free) + self._reserve - len(self._spare), self._ended
+        wanted, before = min(max(0, free) + self._reserve - len(self._spare), LARGEST_ASK), self._ended
         trials = self._propose(wanted, list(self._spare), self._meanwhile)
         self._spare += trials
         self._used_up = len(trials) < wanted and self._ended == before
@@ -219,11 +220,7 @@ class Scheduler:
                 study.annotate(number, traceback=result.details)
             trial = study.fail(number, result.cause, metrics)
         else:
-            try:
-                study.require_metrics(number, metrics)
-            except MissingMetricError as error:
-                study.fail(number, str(error), metrics)
-                raise
+            study.require_metrics(number, metrics)
             trial = study.tell(number, metrics, cost=result.seconds, stopped=cut_short)
         if trial.state == "failed":
             self._failures.append(trial)
@@ -244,11 +241,6 @@ class Scheduler:
         if len(failed) / total <= rate:
             return None
         return f"{len(failed)} of {total} trials failed, more than max_failure_rate={rate:g}. {first_failure(failed)}"
-
-
-def first_failure(failed: Sequence[Trial]) -> str:
-    trial = min(failed, key=lambda trial: trial.number)
-    return f"The first was trial {trial.number}: {trial.cause}\n{trial.notes.get('traceback', '')}".rstrip()
 
 
 def trial_metrics(result: Result, goals: Goals, group: str | None) -> Metrics:

@@ -11,7 +11,9 @@ from typing import Any
 from omegaconf import OmegaConf
 
 from torchbo.errors import MissingMetricError, StorageError, TorchboError
-from torchbo.reports import LiveReport, Progress
+from torchbo.reports.live import LiveReport
+from torchbo.reports.terminal import Progress
+from torchbo.reports.winners import RESULTS_FILE
 from torchbo.sheets.writing import replace_file, write_trials
 from torchbo.space import Params, Space
 from torchbo.study import Study
@@ -26,10 +28,10 @@ from torchbo.sweep.interrupts import Interrupted, Interrupts
 from torchbo.sweep.preflight import check_search
 from torchbo.sweep.proposing import Proposer
 from torchbo.sweep.runners.base import Backend, Job
-from torchbo.sweep.scheduler import Limits, Scheduler, first_failure
+from torchbo.sweep.scheduler import Limits, Scheduler
 from torchbo.sweep.search import Search, read_search
 from torchbo.sweep.settings import Settings
-from torchbo.trial import Prediction, Trial
+from torchbo.trial import Prediction, Trial, first_failure
 
 _UNWRITABLE = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EACCES, errno.EROFS, errno.ENAMETOOLONG)
 _FILES_SHARE = 0.05  # of the time, at most, goes to rewriting trials.csv and the results
@@ -40,6 +42,9 @@ def run_sweep(app: App, arguments: Sequence[str], settings: Settings, runner: Ba
     search = read_search(app, arguments, settings)
     examples = check_search(app, search, Space(search.varied, search.conditions, settings.constraints))
     space = Space(search.parameters, search.conditions, settings.constraints, search.pool)
+    options = dict(settings.study)
+    if options["device"] == "auto" and runner.may_use_our_gpus:
+        options["device"] = "cpu"  # The memory that CUDA takes could be what a trial lacks.
     study = Study(
         None if search.pool else search.parameters,
         pool=search.pool,
@@ -49,7 +54,7 @@ def run_sweep(app: App, arguments: Sequence[str], settings: Settings, runner: Ba
         conditions=search.conditions,
         constraints=settings.constraints,
         storage=settings.storage,
-        **settings.study,
+        **options,
     )
     with study.exclusive():
         Session(app, search, settings, study, examples, runner, interrupts).run()
@@ -78,8 +83,8 @@ class Session:
         self._scheduler = Scheduler(study, runner, self, limits, propose=self._proposer)
         self._progress = Progress()
         self._has_model = settings.strategy_name in _MODEL_STRATEGIES
-        self._report = LiveReport(app.sweep_dir / "report.html", self._describe)
-        self._report.work_apart(settings.storage, settings.study["study_name"], model=self._has_model)
+        stored = (settings.storage, settings.study["study_name"])
+        self._report = LiveReport(app.sweep_dir / "report.html", stored, self._describe, self._has_model)
         self._files_are_current = False
         self._files_due = 0.0
         self._has_warned = False
@@ -195,9 +200,7 @@ class Session:
         if not self._files_are_current and (began := time.monotonic()) >= self._files_due:
             self._write_files([])
             self._files_due = began + (time.monotonic() - began) / _FILES_SHARE
-        # Elsewhere, the line for each trial is the progress.
-        if self._progress.on_terminal:
-            self._progress.update(self._study)
+        self._progress.update(self._study)
         # A refresh reads the winners' commands from the results file.
         if self._files_are_current:
             self._report.refresh(self._study)
@@ -211,7 +214,7 @@ class Session:
 
     def _write_files(self, predictions: list[Prediction]) -> None:
         write_trials(self._app.sweep_dir / "trials.csv", self._study.trials, self._study.space, self._study.goals)
-        results.write_results(self._app.sweep_dir / results.NAME, self._study, self._describe, predictions)
+        results.write_results(self._app.sweep_dir / RESULTS_FILE, self._study, self._describe, predictions)
         self._files_are_current = True
 
     def _predictions(self) -> list[Prediction]:
@@ -224,4 +227,4 @@ class Session:
     def _close(self, predictions: list[Prediction], model: bool = True) -> None:
         self._write_files(predictions)
         self._report.write(self._study, model=model and (self._has_model or "torch" in sys.modules))
-        console.closing(self._study, self._describe, predictions, self._app.sweep_dir / results.NAME, self._report.path)
+        console.closing(self._study, self._describe, predictions, self._app.sweep_dir / RESULTS_FILE, self._report.path)

@@ -41,6 +41,7 @@ class Backend(Runner, Protocol):
 
     slots: int
     threads: int | None  # A slot's share of this machine's cores, if they are divided.
+    may_use_our_gpus: bool  # Whether trials can see the GPUs of the sweeper's machine.
 
     def describe(self) -> list[str]:
         """Lines for the summary at the start."""

@@ -18,6 +18,7 @@ class BatchRunner:
     def __init__(self, app: App, settings: Settings, interrupts: Interrupts) -> None:
         self.slots = settings.n_jobs
         self.threads: int | None = None
+        self.may_use_our_gpus = True
         self._launcher = app.launcher(RecordedTask(app.task))
         self._name = type(self._launcher).__name__
         self._interrupts = interrupts

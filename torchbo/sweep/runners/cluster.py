@@ -57,6 +57,7 @@ class ClusterRunner:
         self.threads: int | None = None
         self._launcher = cast(Any, app.launcher(ClusterTask(app.task)))
         self._kind: str = self._launcher._EXECUTOR
+        self.may_use_our_gpus = self._kind != "slurm"
         self._executor = _executor(self._kind, self._launcher.params)
         self._queue: Queue = SlurmQueue() if self._kind == "slurm" else LocalQueue()
         self._ignores_gpus = settings.gpus is not None

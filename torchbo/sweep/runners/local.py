@@ -45,6 +45,7 @@ class LocalRunner:
     def __init__(self, app: App, settings: Settings, slots: int) -> None:
         self.slots = slots
         self._gpus = gpus.usable_gpus(settings.gpus)
+        self.may_use_our_gpus = settings.gpus != []
         # A lone trial sees what the app would see without us.
         divided = settings.gpus is not None or (slots > 1 and self._gpus)
         self._shares = gpus.shares(self._gpus, slots) if divided else None
