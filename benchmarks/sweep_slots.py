@@ -1,10 +1,10 @@
 """How busy 4 slots are, until the last trial starts, when trials sleep for log-normal times.
 
     python benchmarks/sweep_slots.py [--median SECONDS] [--peer-python PYTHON]
-    python benchmarks/sweep_slots.py --large
+    python benchmarks/sweep_slots.py --large [--results N]
 
-`--large` has 64 slots, trials that sleep for 30 seconds, and 2,000 results behind the sweep. It counts from when every
-slot has started its first trial.
+`--large` has 64 slots, trials that sleep for 30 seconds, and 2,000 results behind the sweep unless `--results` says
+otherwise. It counts from the start of the first trial, so filling the slots counts against it.
 
 A slot counts as busy only while the task function itself runs, so all of Hydra's and the sweeper's work counts
 against it. PYTHON has hydra-optuna-sweeper and hydra-joblib-launcher, whose old Optuna needs its own environment.
@@ -18,7 +18,7 @@ import tempfile
 from pathlib import Path
 
 SLOTS, TRIALS = 4, 100
-LARGE_SLOTS, LARGE_TRIALS, LARGE_SECONDS, LARGE_RESULTS = 64, 320, 30.0, 2000
+LARGE_SLOTS, LARGE_TRIALS, LARGE_SECONDS = 64, 320, 30.0
 APP = """
 import time
 import hydra
@@ -38,31 +38,34 @@ if __name__ == "__main__":
 SWEEP = ["+a=interval(0,1)", "+b=interval(0,1)", "+n=range(1,7)"]
 
 
-def measure(name: str, python: str, overrides: list[str], lengths: list[float], large: bool = False) -> None:
-    slots, trials = (LARGE_SLOTS, LARGE_TRIALS) if large else (SLOTS, TRIALS)
+def measure(name: str, python: str, overrides: list[str], lengths: list[float], results: int = 0) -> None:
+    slots, trials = (LARGE_SLOTS, LARGE_TRIALS) if results else (SLOTS, TRIALS)
     overrides = [*overrides, f"hydra.sweeper.n_trials={trials}", f"hydra.sweeper.n_jobs={slots}"]
     with tempfile.TemporaryDirectory() as home:
         Path(home, "app.py").write_text(APP.format(lengths=lengths))
-        if large:
-            Path(home, "earlier.csv").write_text(earlier_results())
+        if results:
+            Path(home, "earlier.csv").write_text(earlier_results(results))
             overrides.append("hydra.sweeper.start_from=earlier.csv")
         subprocess.run([python, "app.py", "-m", *overrides, *SWEEP], cwd=home, check=True, stdout=subprocess.DEVNULL)
         spans = [[float(time) for time in line.split()] for line in Path(home, "spans").read_text().splitlines()]
     assert len(spans) == trials
     starts = sorted(began for began, _ in spans)
-    first, last = starts[slots - 1 if large else 0], starts[-1]
+    first, last = starts[0], starts[-1]
     busy = sum(max(0, min(ended, last) - max(began, first)) for began, ended in spans)
     idle = (slots * (last - first) - busy) / (trials - slots)
     total = max(ended for _, ended in spans) - starts[0]
     print(f"{name:<16} {busy / slots / (last - first):6.1%} busy, {idle:.2f} s idle per trial, {total:.0f} s in all")
-    if large:
-        whole = sum(min(ended, last) - began for began, ended in spans) / slots / (last - starts[0])
-        print(f"Filling the slots took {first - starts[0]:.1f} s. With that time counted, {whole:.1%} busy.")
+    if results:
+        full, ends = starts[slots - 1], sorted(ended for _, ended in spans)
+        later = sum(max(0, min(ended, last) - max(began, full)) for began, ended in spans) / slots / (last - full)
+        waits = [began - freed for began, freed in zip(starts[slots:], ends, strict=False)]
+        rounds = ", ".join(f"{sum(waits[at : at + slots]) / slots:.2f}" for at in range(0, len(waits), slots))
+        print(f"Filled in {full - first:.1f} s, and {later:.1%} busy from then on. Mean wait by round: {rounds} s.")
 
 
-def earlier_results() -> str:
+def earlier_results(count: int) -> str:
     rng = random.Random(0)
-    points = [(rng.random(), rng.random(), rng.randrange(1, 7)) for _ in range(LARGE_RESULTS)]
+    points = [(rng.random(), rng.random(), rng.randrange(1, 7)) for _ in range(count)]
     return "a,b,n,value\n" + "".join(
         f"{a},{b},{n},{(a - 0.3) ** 2 + (b - 0.6) ** 2 + 0.01 * n}\n" for a, b, n in points
     )
@@ -74,13 +77,14 @@ def main() -> None:
     parser.add_argument("--strategy", default="gp")
     parser.add_argument("--peer-python", type=Path)
     parser.add_argument("--large", action="store_true")
+    parser.add_argument("--results", type=int, default=2000)
     options = parser.parse_args()
     rng = random.Random(0)
     lengths = [options.median * rng.lognormvariate(0, 1) for _ in range(TRIALS)]
     ours = ["hydra/sweeper=torchbo", f"hydra.sweeper.strategy={options.strategy}"]
     if options.large:
-        lengths = [LARGE_SECONDS] * (LARGE_RESULTS + LARGE_TRIALS)  # By trial number, and earlier results have one.
-    measure(f"torchbo ({options.strategy})", sys.executable, ours, lengths, options.large)
+        lengths = [LARGE_SECONDS] * (options.results + LARGE_TRIALS)  # By trial number, and earlier results have one.
+    measure(f"torchbo ({options.strategy})", sys.executable, ours, lengths, options.results * options.large)
     if options.peer_python and not options.large:
         peer = ["hydra/sweeper=optuna", "hydra/launcher=joblib", f"hydra.launcher.n_jobs={SLOTS}"]
         measure("Optuna + joblib", str(options.peer_python.absolute()), peer, lengths)

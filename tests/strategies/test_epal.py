@@ -254,6 +254,7 @@ def test_a_study_opens_where_its_regressor_cannot_be_imported(tmp_path, monkeypa
     study = make({"regressor": "my_models.Model"}, storage=tmp_path / "study.db")
     study.extend((row, truth(**row)) for row in POOL[:8].to_dict("records"))
     monkeypatch.delitem(sys.modules, "my_models")
-    assert (opened := tb.Study.load(tmp_path / "study.db")).trials == study.trials
+    opened = tb.Study.load(tmp_path / "study.db")
+    assert opened.trials == study.trials
     write_report(opened, tmp_path / "report.html")
     assert "Cannot import the regressor" in (tmp_path / "report.html").read_text()

@@ -2,6 +2,7 @@
 
 import threading
 from contextlib import closing
+from dataclasses import replace
 from types import SimpleNamespace
 
 import pytest
@@ -101,7 +102,7 @@ def test_many_slots_are_refilled_from_spare_trials_while_a_slow_proposal_runs():
     study = Study({"x": Float(0, 1)}, strategy="random", n_trials=128)
     world = World(lambda number, attempt: (32 + number * (number < 32), GOOD))
 
-    def slow(count, spare, meanwhile):
+    def slow(spare, meanwhile, count):
         trials = study.draft(spare).ask(count)
         for _ in range(3):
             meanwhile()
@@ -113,6 +114,22 @@ def test_many_slots_are_refilled_from_spare_trials_while_a_slow_proposal_runs():
     waits = [began - freed for (_, began), freed in zip(world.starts[32:], ends, strict=False)]
     assert waits[0] == 3
     assert sum(waits[16:]) < len(waits[16:]) / 2
+
+
+def test_spare_trials_are_made_anew_once_results_pause():
+    study = Study({"x": Float(0, 1)}, strategy="random", n_trials=24)
+    world = World(lambda number, attempt: (100 * (number + 1), GOOD))
+
+    def slow(spare, meanwhile, count):
+        known = sum(trial.state == "completed" for trial in study.trials)
+        trials = [replace(trial, notes={"known": known}) for trial in study.draft(spare).ask(count)]
+        world.now += bool(trials)
+        return trials
+
+    Scheduler(study, world, world, Limits(slots=16), lambda: world.now, slow).run()
+    # Each misses only the result that frees its slot, and does not wait for it to be modelled.
+    assert [trial.notes["known"] for trial in study.trials[16:]] == [1, 1, 2, 3, 4, 5, 6, 7]
+    assert [began for _, began in world.starts[17:]] == list(range(200, 900, 100))
 
 
 def test_more_slots_than_a_batch_holds_are_filled_in_turns():

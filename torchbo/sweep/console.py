@@ -57,28 +57,33 @@ def tally(trials: Iterable[Trial]) -> str:
     return ", ".join(f"{states.count(state)} {state}" for state in sorted(set(states))) or "no trials"
 
 
-def finished(study: Study, trial: Trial, log: Path | None) -> str:
-    done = sum(known.state != "running" and not known.added for known in study.trials)
-    head = f"[{done}/{planned(study) or '?'}] trial {trial.number}"
-    if trial.state == "failed":
-        return f"{head} failed: {trial.cause} | {_pairs(trial.params)}" + (f" | log: {log}" if log else "")
-    if trial.state == "stopped":
-        return f"{head} stopped at step {last_step(trial):g}: {_scores(study, trial.metrics)} | {_pairs(trial.params)}"
-    # A configuration's repeats make one result, under the first one's number.
-    front = [] if _is_beaten(study, trial) else study.pareto_front
-    leads = any(w.key == trial.key if trial.repeat else w.number == trial.number for w in front)
-    mark = " (best so far)" if len(study.goals.objectives) == 1 else " (on the front)"
-    return f"{head}: {_scores(study, trial.metrics)}{mark * leads} | {_pairs(trial.params)}"
+class TrialLines:
+    """The line for each trial that ends."""
 
+    def __init__(self, study: Study) -> None:
+        self._study = study
+        self._leaders: list[Trial] = []  # A front that the study has had. In a large one, finding it takes a while.
 
-def _is_beaten(study: Study, trial: Trial) -> bool:
-    """A quick answer for most trials of a large study, whose front takes a while to find."""
-    goals = study.goals
-    if trial.repeat or goals.groups or not goals.objectives.keys() <= trial.metrics.keys():
-        return False
-    own = goals.losses(trial.metrics)
-    rivals = (t.metrics for t in study.trials if t.state == "completed" and goals.objectives.keys() <= t.metrics.keys())
-    return any(goals.feasible(metrics) and all(map(operator.lt, goals.losses(metrics), own)) for metrics in rivals)
+    def __call__(self, trial: Trial, log: Path | None) -> str:
+        study, params = self._study, _pairs(trial.params)
+        done = sum(known.state != "running" and not known.added for known in study.trials)
+        head = f"[{done}/{planned(study) or '?'}] trial {trial.number}"
+        if trial.state == "failed":
+            return f"{head} failed: {trial.cause} | {params}" + (f" | log: {log}" if log else "")
+        if trial.state == "stopped":
+            return f"{head} stopped at step {last_step(trial):g}: {_scores(study, trial.metrics)} | {params}"
+        mark = " (best so far)" if len(study.goals.objectives) == 1 else " (on the front)"
+        return f"{head}: {_scores(study, trial.metrics)}{mark * self._leads(trial)} | {params}"
+
+    def _leads(self, trial: Trial) -> bool:
+        goals = self._study.goals
+        if not trial.repeat and goals.objectives.keys() <= trial.metrics.keys():
+            own = goals.losses(trial.metrics)
+            if any(all(map(operator.lt, goals.losses(leader.metrics), own)) for leader in self._leaders):
+                return False
+        self._leaders = self._study.pareto_front
+        # A configuration's repeats make one result, under the first one's number.
+        return any(w.key == trial.key if trial.repeat else w.number == trial.number for w in self._leaders)
 
 
 def closing(study: Study, describe: Describe, predictions: Sequence[Prediction], results: Path, report: Path) -> None:

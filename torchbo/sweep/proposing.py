@@ -16,9 +16,11 @@ class Proposer:
         self._study, self._threads = study, threads
         self._worker = ThreadPoolExecutor(1, "torchbo-proposer")
 
-    def __call__(self, count: int, spare: list[Trial], meanwhile: Callable[[], None]) -> list[Trial]:
+    def __call__(self, spare: list[Trial], meanwhile: Callable[[], None], count: int) -> list[Trial]:
         """The trials after the spare ones. `meanwhile` may change any trial, and record the spare ones."""
         future = self._worker.submit(self._ask, self._study.draft(spare), count)
+        if spare:  # Some slots need not wait for this proposal.
+            meanwhile()
         while not wait([future], GLANCE_SECONDS).done:
             meanwhile()
         return future.result()

@@ -1,8 +1,10 @@
 """Keeps the slots busy: asks the study, starts jobs, and tells it what came of them."""
 
+import math
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Protocol
 
 from torchbo.errors import TorchboError
@@ -18,10 +20,12 @@ VERDICT_POLL_SECONDS = 0.05  # With early stopping, a trial may be waiting for a
 
 # A trial that is proposed ahead of time misses a few results, which matters little only when many are pending anyway.
 FEWEST_SLOTS_FOR_SPARES = 16
+SLOW_SECONDS = 0.1  # For a quicker proposal, slots wait.
+QUIET = 10  # Times a proposal's length with no result, after which spare trials that missed one are made anew.
 LARGEST_ASK = most("trials in one batch of pesmoc")  # More slots are filled in several turns.
 
 # Returns the trials that follow the spare ones, not yet recorded, and calls the function now and then meanwhile.
-Propose = Callable[[int, list[Trial], Callable[[], None]], list[Trial]]
+Propose = Callable[[list[Trial], Callable[[], None], int], list[Trial]]
 
 
 @dataclass(frozen=True)
@@ -66,9 +70,11 @@ class Scheduler:
         self._propose = propose
         self._study, self._runner, self._host, self._limits, self._clock = study, runner, host, limits, clock
         self._active: dict[int, Status] = {}
-        self._waiting: list[int] = []  # Trials that were cut off, to run before new ones.
+        self._waiting: list[int] = []  # Trials of the study that have to start, or to start again.
         self._spare: list[Trial] = []  # Proposed, and not yet in the study.
-        self._reserve = 0  # Spare trials that would cover the slots that free during one proposal.
+        self._reserve = 0  # How many of them to keep.
+        self._pace = 0.0  # Seconds that the last proposal took.
+        self._last_result = math.inf  # When it came, unless the spare trials have been renewed since.
         self._ended = 0
         self._failures: list[Trial] = []  # In this run of the sweep.
         self._succeeded = False
@@ -97,7 +103,7 @@ class Scheduler:
                 harmless = changed and objection == changed and self._study.remaining == 0 and not self._waiting
                 if (reason := objection or self._refusal) and not harmless:
                     raise TorchboError(reason)
-                if not self._waiting or self.timed_out:
+                if not (self._waiting or self._spare) or self.timed_out:
                     return
                 continue
             self._collect(VERDICT_POLL_SECONDS if self._study.definition.stopping else POLL_SECONDS)
@@ -133,56 +139,52 @@ class Scheduler:
 
     def _fill(self) -> bool:
         """Starts trials in the free slots. Returns False if there is news, which calls for another look."""
-        if self._propose is None or not self._active:
-            trials = self._take_ready()
-            free = min(self._limits.slots - len(self._active), len(trials) + LARGEST_ASK)
-            if free > len(trials) and not self._used_up:
-                trials += self._study.ask(free - len(trials))
-                self._used_up = len(trials) < free
-            self._start(trials)
-            return True
-        self._start(self._take_ready())
-        free = self._limits.slots - len(self._active)
-        if self._used_up or self._waiting or not (free > 0 or len(self._spare) < self._reserve / 2):
-            return True
-        wanted, before = min(max(0, free) + self._reserve - len(self._spare), LARGEST_ASK), self._ended
-        trials = self._propose(wanted, list(self._spare), self._meanwhile)
-        self._spare += trials
-        self._used_up = len(trials) < wanted and self._ended == before
-        if self._limits.slots >= FEWEST_SLOTS_FOR_SPARES:
-            self._reserve = min(self._limits.slots // 4, max(2 * (self._ended - before), self._reserve - 1))
-        return False
+        if len(self._active) >= self._limits.slots and self._clock() >= self._last_result + QUIET * self._pace:
+            self._used_up, self._spare, self._last_result = self._used_up and not self._spare, [], math.inf
+        lacking = self._limits.slots - len(self._active) - len(self._waiting) - len(self._spare)
+        if self._propose and self._active:
+            if not (self._used_up or self._waiting) and lacking > -self._reserve / 2:
+                trials = self._ask(partial(self._propose, list(self._spare), self._meanwhile), lacking + self._reserve)
+                self._spare += trials
+                return False
+        elif lacking > 0 and not (self._used_up or self._spare):  # Spare trials hold the next numbers.
+            self._waiting += [trial.number for trial in self._ask(self._study.ask, lacking)]
+        self._start_ready()
+        return True
 
-    def _meanwhile(self) -> None:
-        self._collect(0)
-        if not (self._halted() or self._host.objection()):
-            self._start(self._take_ready())
-
-    def _take_ready(self) -> list[Trial]:
-        """For the free slots: trials that were cut off, then spare ones, which only now enter the study."""
-        free = max(0, self._limits.slots - len(self._active))
-        trials = [self._study.trials[number] for number in self._waiting[:free]]
-        del self._waiting[:free]
-        while self._spare and len(trials) < free:
-            trials.append(replace(self._spare.pop(0), started=time.time()))
-            self._study.record(trials[-1])
+    def _ask(self, ask: Callable[[int], list[Trial]], wanted: int) -> list[Trial]:
+        began, ended, wanted = self._clock(), self._ended, min(wanted, LARGEST_ASK)
+        informed = any(trial.state == "completed" for trial in self._study.trials)
+        trials = ask(wanted)
+        self._used_up = len(trials) < wanted and self._ended == ended
+        self._pace = self._clock() - began if trials else self._pace
+        worthwhile = informed and self._pace >= SLOW_SECONDS and self._limits.slots >= FEWEST_SLOTS_FOR_SPARES
+        self._reserve = self._limits.slots // 4 if worthwhile else 0
         return trials
 
-    def _start(self, trials: list[Trial]) -> None:
-        for index, trial in enumerate(trials):
-            # Asked again, since proposing may have taken a while.
-            if self._host.objection():
-                self._waiting += [left.number for left in trials[index:]]
+    def _meanwhile(self) -> None:
+        self._start_ready()
+        self._collect(0)
+        self._start_ready()
+
+    def _start_ready(self) -> None:
+        """Fills free slots with the trials that wait, then with spare ones, which only now enter the study."""
+        while len(self._active) < self._limits.slots and (self._waiting or self._spare):
+            # Asked each time, since proposing and starting take a while.
+            if self._halted() or self._host.objection():
                 return
-            job = self._host.prepare(trial)
+            with self._study.atomic():
+                if not self._waiting:
+                    self._study.record(trial := replace(self._spare.pop(0), started=time.time()))
+                    self._waiting.append(trial.number)
+                job = self._host.prepare(trial := self._study.trials[self._waiting[0]])
             try:
                 facts = self._runner.start(job)
             except TorchboError as error:
                 # Perhaps a limit on queued jobs, so it is tried again when one ends.
                 self._refusal = str(error)
-                self._waiting += [left.number for left in trials[index:]]
                 return
-            self._active[trial.number] = Status()
+            self._active[self._waiting.pop(0)] = Status()
             if facts:
                 self._study.annotate(trial, job=facts)
 
@@ -205,6 +207,7 @@ class Scheduler:
             return
         del self._active[number]
         self._refusal, self._used_up, self._ended = None, False, self._ended + 1
+        self._last_result = self._clock()
         # Only once: a trial that fills the disk again after a resume must not block the study for ever.
         if result.out_of_space and not self._study.trials[number].notes.get("ran_out_of_space"):
             self._study.annotate(number, ran_out_of_space=True)

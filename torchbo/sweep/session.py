@@ -81,7 +81,7 @@ class Session:
         self._curves = Curves(study, self._folders)
         self._proposer = Proposer(study, runner.threads)
         self._scheduler = Scheduler(study, runner, self, limits, propose=self._proposer)
-        self._progress = Progress()
+        self._progress, self._line = Progress(), console.TrialLines(study)
         self._has_model = settings.strategy_name in _MODEL_STRATEGIES
         stored = (settings.storage, settings.study["study_name"])
         self._report = LiveReport(app.sweep_dir / "report.html", stored, self._describe, self._has_model)
@@ -187,7 +187,7 @@ class Session:
         folder = self._folders.of(trial)
         logs = [trial.notes.get("job", {}).get("log"), folder and folder.log]
         log = next((Path(log) for log in logs if log and Path(log).exists()), None)
-        self._progress.say(console.finished(self._study, trial, log))
+        self._progress.say(self._line(trial, log))
         if self._study.definition.stopping and trial.state == "completed" and not (trial.curves or self._has_warned):
             self._has_warned = True
             self._progress.say(
