@@ -111,14 +111,26 @@ CASES |= {f"torchbo {line.split()[0]}": partial(command, line) for line in COMMA
 CASES |= {"Hydra: sweep": sweep, "Hydra: resume": partial(sweep, again=True)}
 
 
-def measure(name: str, size: int, device: str, folder: str) -> str:
-    os.chdir(folder)
-    run = CASES[name](size, device)
+def timed(run: Callable[[], object], who: int = resource.RUSAGE_SELF) -> str:
     start = time.perf_counter()
     run()
-    seconds = time.perf_counter() - start
+    text = f"{time.perf_counter() - start:.2f} s, {resource.getrusage(who).ru_maxrss / 1024:,.0f} MB"
+    if (torch := sys.modules.get("torch")) and torch.cuda.is_initialized():
+        text += f", {torch.cuda.max_memory_reserved() / 2**20:,.0f} MB on the GPU"
+    return text
+
+
+def in_own_process(function: Callable[..., str], *arguments: object) -> str:
+    with (
+        tempfile.TemporaryDirectory() as folder,
+        ProcessPoolExecutor(1, get_context("fork"), os.chdir, (folder,)) as pool,
+    ):
+        return pool.submit(function, *arguments).result()
+
+
+def measure(name: str, size: int, device: str) -> str:
     who = resource.RUSAGE_SELF if name.startswith(("ask", "Python")) else resource.RUSAGE_CHILDREN
-    return f"{seconds:.2f} s, {resource.getrusage(who).ru_maxrss / 1024:.0f} MB"
+    return timed(CASES[name](size, device), who)
 
 
 def main() -> None:
@@ -129,10 +141,7 @@ def main() -> None:
     print(f"| Case | {USUAL} results | {10 * USUAL:,} results |\n|---|---|---|")
     for name in (name for name in CASES if any(word in name for word in words)):
         for device in ["cpu", "cuda"] if name.startswith("ask") and not probe.returncode else ["cpu"]:
-            cells = []
-            for size in (USUAL, 10 * USUAL):
-                with tempfile.TemporaryDirectory() as folder, ProcessPoolExecutor(1, get_context("fork")) as pool:
-                    cells.append(pool.submit(measure, name, size, device, folder).result())
+            cells = [in_own_process(measure, name, size, device) for size in (USUAL, 10 * USUAL)]
             print(f"| {name}{', CUDA' * (device == 'cuda')} |", " | ".join(cells), "|", flush=True)
 
 

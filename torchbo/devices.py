@@ -5,7 +5,8 @@ import re
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
-from typing import NamedTuple, TypeVar
+from functools import cache
+from typing import Any, NamedTuple, TypeVar
 
 from torchbo.errors import ConfigError
 
@@ -99,9 +100,14 @@ def threads_for(results: int) -> Iterator[None]:
     import torch
 
     threads = torch.get_num_threads()
-    torch.set_num_threads(min(threads, _most_threads.get() or threads) if results >= THREADED_RESULTS else 1)
-    try:
-        with torch.inference_mode(False):
-            yield
-    finally:
-        torch.set_num_threads(threads)
+    threads = min(threads, _most_threads.get() or threads) if results >= THREADED_RESULTS else 1
+    # Not `torch.set_num_threads`, after which the caller's batched LU factorisations can hang (PyTorch issue 141358).
+    with _openmp().limit(limits=threads), torch.inference_mode(False):
+        yield
+
+
+@cache
+def _openmp() -> Any:
+    from threadpoolctl import ThreadpoolController
+
+    return ThreadpoolController().select(user_api="openmp")

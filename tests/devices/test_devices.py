@@ -8,6 +8,7 @@ from pathlib import Path
 
 import pytest
 import torch
+from threadpoolctl import threadpool_limits
 
 from torchbo.devices import Placement, at_most_threads
 
@@ -39,11 +40,17 @@ def test_a_proposal_keeps_to_its_share_of_the_threads():
     def threads(results):
         return Placement("cpu").run(lambda device: torch.get_num_threads(), results)
 
-    before = torch.get_num_threads()
-    torch.set_num_threads(4)
-    try:
+    torch.get_num_threads()  # the first call in a thread resets the count
+    with threadpool_limits(4, "openmp"):
         with at_most_threads(2):
             assert (threads(10), threads(1000)) == (1, 2)
         assert (threads(1000), torch.get_num_threads()) == (4, 4)
-    finally:
-        torch.set_num_threads(before)
+
+
+def test_batched_inverses_still_work_after_a_proposal():
+    code = """import torch, torchbo as tb
+tb.Study({"x": tb.Float(0, 1)}).optimize(lambda x: x, 7)
+matrices = torch.rand(8, 200, 200, dtype=torch.float64) + 200 * torch.eye(200)
+assert (torch.linalg.inv(matrices) @ matrices - torch.eye(200)).abs().max() < 1e-9"""
+    environment = {name: value for name, value in os.environ.items() if name != "OMP_NUM_THREADS"}
+    subprocess.run([sys.executable, "-c", code], env=environment, check=True, capture_output=True, timeout=240)

@@ -15,6 +15,7 @@ from torchbo.acquisition.parego import ParEGO
 from torchbo.surrogates.belief import Belief
 from torchbo.surrogates.draws import FunctionDraws, search_fronts
 from torchbo.surrogates.gp import Located
+from torchbo.surrogates.roots import invert_lower
 
 SAMPLES = 20
 FRONT_SIZE = 5
@@ -101,8 +102,8 @@ class EntropySearch(Acquisition):
         self._batch_cross = self._cross(self._batch)
         before = self.gp.covariance(self._batch, self._batch)
         after = before - self._batch_cross @ self._g @ self._batch_cross.mT
-        inverse = torch.linalg.inv_ex(self._outcomes(torch.cat([before[None], after]), self._reports))[0]
-        self._inverse = inverse * self._reports[:, :, None] * self._reports[:, None, :]
+        cholesky = torch.linalg.cholesky_ex(self._outcomes(torch.cat([before[None], after]), self._reports))[0]
+        self._root = invert_lower(cholesky) * self._reports[:, None, :]
 
     def score(self, located: Located, measured: list[int] | None = None) -> Tensor:
         cross = self._cross(located)
@@ -112,7 +113,7 @@ class EntropySearch(Acquisition):
         if self._reports.shape[1]:
             link = self.gp.covariance(located, self._batch)
             link = torch.cat([link[None], link - weighted @ self._batch_cross.mT])
-            variance = variance - (link @ self._inverse * link).sum(-1)
+            variance = variance - (link @ self._root.mT).square().sum(-1)
         entropy = 0.5 * (variance.clamp_min(0) + self._noise).log()
         return ((entropy[0] - entropy[1:].mean(0)) * self._mask(measured)).sum(0)
 

@@ -8,6 +8,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
+import torch
 
 from torchbo.coding import Coding
 
@@ -32,10 +33,9 @@ def _unit(values: np.ndarray) -> np.ndarray:
 
 def sobol_indices(function: Function, coding: Coding) -> SobolIndices:
     """By the estimators of Saltelli et al. (2010) and of Jansen (1999), on a scrambled Sobol sequence."""
-    from scipy.stats import qmc
-
     d = len(coding.space)
-    draws = qmc.Sobol(2 * d, seed=0).random_base2(max(5, int(math.log2(EVALUATIONS / (d + 2)))))
+    sequence = torch.quasirandom.SobolEngine(2 * d, scramble=True, seed=0)
+    draws = sequence.draw_base2(max(5, int(math.log2(EVALUATIONS / (d + 2)))), dtype=torch.float64).numpy()
     first, second = draws[:, :d], draws[:, d:]
     unit = _unit(both := function(coding.snap(np.r_[first, second])))
     base, other = np.split(both := both / unit, 2)
@@ -63,8 +63,6 @@ class Landscape:
 
 def landscape(function: Function, coding: Coding) -> Landscape:
     """From many short random walks, whose steps each change one parameter."""
-    from scipy.stats import rankdata
-
     rng = np.random.default_rng(0)
     points = [coding.snap(rng.random((_WALKS, len(coding.space))))]
     for _ in range(_STEPS):
@@ -77,5 +75,5 @@ def landscape(function: Function, coding: Coding) -> Landscape:
         return Landscape(
             autocorrelation=(1 - (steps**2).mean((0, 1)) / 2 / variance).clip(-1, 1),
             neutrality=(np.abs(steps) <= TOLERANCE * values.std(0)).mean((0, 1)),
-            rank_correlation=np.atleast_2d(np.corrcoef(rankdata(values, axis=0).T)),
+            rank_correlation=np.atleast_2d(np.corrcoef([np.sort(column).searchsorted(column) for column in values.T])),
         )

@@ -86,9 +86,7 @@ class ForkedTrial:
         """Runs once, in the template."""
         if self.threads is None:
             return
-        # Libraries that are already loaded have read OMP_NUM_THREADS.
-        if torch := sys.modules.get("torch"):
-            torch.set_num_threads(min(self.threads, torch.get_num_threads()))
+        # Libraries that are already loaded have read OMP_NUM_THREADS. Torch follows its OpenMP library.
         for library in ThreadpoolController().lib_controllers:
             library.set_num_threads(min(self.threads, library.num_threads))
 
