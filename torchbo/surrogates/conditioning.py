@@ -83,7 +83,7 @@ def condition_sparsely(features: Features, data: Data, rows: Tensor, hyperparame
         unexplained = (kernel.signal - loadings.square().sum(-1)).clamp_min(0)
         weights = chunk.observed / (noise * chunk.observed + chunk.known_noise + unexplained)
         terms = torch.cat([loadings, torch.stack([chunk.targets, chunk.observed], -1)], -1)
-        sums.baddbmm_((terms * weights[..., None]).mT, terms)
+        sums = sums.baddbmm((terms * weights[..., None]).mT, terms)
     gains, directions = torch.linalg.eigh(sums[:, :-2, :-2])
     gains = gains.clamp_min(1e-12)
     pulls = sums[:, -2:, :-2] @ directions / (1 + gains).sqrt()[:, None]
