@@ -169,6 +169,13 @@ def test_screening_a_large_pool_leaves_the_labels(device, monkeypatch):
     assert ((whole.cost_low - screened.cost_low).abs() > 1e-9).mean() > 0.5
 
 
+def test_a_half_measured_design_from_outside_the_pool_is_completed():
+    study, outsider = make(pool=POOL[:40]), {"x": 0.5, "y": POOL[:40].y.min()}
+    study.add(outsider, {"cost": -1.0})
+    finish(study)
+    assert [trial.params for trial in study.trials].count(outsider) == 2
+
+
 def test_equal_rows_are_one_design():
     pool = pandas.concat([POOL[:30], POOL[:30]]).assign(label="a")
     frame = finish(study := make(pool=pool), lambda x, y, label: truth(x, y))

@@ -151,6 +151,12 @@ def test_timeout_starts_nothing_more_and_waits_for_what_runs():
     assert world.run(None, slots=1, timeout=10) == ["completed"] * 3
 
 
+def test_a_trial_that_entered_the_study_as_the_timeout_passed_still_runs(monkeypatch):
+    world, ask = World(lambda number, attempt: (3, GOOD)), Study.ask
+    monkeypatch.setattr(Study, "ask", lambda study, q: setattr(world, "now", world.now + 1) or ask(study, q))
+    assert world.run(3, slots=1, timeout=8.5) == ["completed"] * 3
+
+
 def test_trial_timeout_fails_only_the_slow_trial():
     world = World(lambda number, attempt: (100 if number == 1 else 3, GOOD))
     assert world.run(3, slots=1, trial_timeout=5) == ["completed", "failed", "completed"]

@@ -155,8 +155,11 @@ class Step:
     def _params(self, rows: Tensor) -> list[dict]:
         """A design that has been tried keeps its values to the last digit, so that its results are joined."""
         tried = dict(zip(self._rows.tolist()[::-1], self._history.inside[::-1], strict=True))
-        decoded = zip(rows.tolist(), self._coding.decode(self._points[rows]), strict=True)
-        return [dict(tried[row].configuration) if row in tried else params for row, params in decoded]
+        numbers = rows.tolist()
+        new = iter(
+            self._coding.decode(self._points[self._coding.indices([row for row in numbers if row not in tried])])
+        )
+        return [dict(tried[row].configuration) if row in tried else next(new) for row in numbers]
 
 
 def _forecast(belief: Belief, settings: Settings) -> Forecast:

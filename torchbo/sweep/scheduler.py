@@ -163,15 +163,17 @@ class Scheduler:
         return trials
 
     def _meanwhile(self) -> None:
-        self._start_ready()
+        if not self._halted():
+            self._start_ready()
         self._collect(0)
-        self._start_ready()
+        if not self._halted():
+            self._start_ready()
 
     def _start_ready(self) -> None:
         """Fills free slots with the trials that wait, then with spare ones, which only now enter the study."""
         while len(self._active) < self._limits.slots and (self._waiting or self._spare):
             # Asked each time, since proposing and starting take a while.
-            if self._halted() or self._host.objection():
+            if self._host.objection():
                 return
             with self._study.atomic():
                 if not self._waiting:
