@@ -210,7 +210,7 @@ def test_many_results_make_a_sparse_gp_close_to_the_exact_one_and_reuse_the_fit(
     sparse, exact = belief_of(study), fit_belief(study.history, "cpu", exact=True)
     found, expected = (each.gp.locate(random_points(exact, 200)) for each in (sparse, exact))
     assert len(sparse.points) < 1500 and ((found.mean - expected.mean) / found.variance.sqrt()).square().mean() < 0.3
-    monkeypatch.setattr("torchbo.surrogates.belief.fit_hyperparameters", None)
+    monkeypatch.setattr("torchbo.surrogates.learning.fit_hyperparameters", None)
     study.add(study.trials[0].params, 1.0)
     assert mixed(**study.ask()[0].params)["loss"] < 0.15
 
@@ -244,3 +244,17 @@ def test_a_singular_covariance_gets_more_noise():
     gp = condition(belief.gp.kernel.features, twice, hyperparameters)
     assert 1e-18 < gp.noise.item() < 1e-9
     torch.testing.assert_close(gp.moments(belief.points).mean, belief.data.targets, atol=1e-3, rtol=0)
+
+
+def test_with_several_objectives_each_gets_the_warp_that_makes_it_simple():
+    space, rng = {name: tb.Float(0, 1) for name in "abc"}, np.random.default_rng(0)
+    study = tb.Study(space, direction=["minimize"] * 2, device="cpu")
+    study.extend((dict(zip(space, x, strict=True)), [x.sum(), np.exp(4 * x.sum())]) for x in rng.random((150, 3)))
+
+    def offsets():
+        values = study.history.values
+        return belief_of(study).warp.offset[:, 0].numpy() / np.median(values - values.min(0), axis=0)
+
+    assert offsets() == pytest.approx([20, 0.1], rel=0.1)
+    study.add(dict.fromkeys(space, 0.5), [1e9, np.exp(6)])
+    assert offsets()[0] < 2

@@ -15,7 +15,7 @@ from torchbo.strategies import STRATEGIES, stored_strategy
 
 SEVERAL_OBJECTIVES = ("moead", "epal")
 # With wide intervals and no tolerance, epal goes on for as long as the others do.
-SETTINGS = {"epal": {"epsilon": 0, "beta_scale": 100}, "moead": {"population": 4}}
+SETTINGS = {"epal": {"epsilon": 0, "beta_scale": 1e5}, "moead": {"population": 4}}
 DISCRETE = {"a": tb.Int(0, 9), "b": tb.Ordinal([1, 2, 4, 8, 16]), "kind": tb.Choice(["x", "y", "z"])}
 
 every_strategy = pytest.mark.parametrize("name", STRATEGIES)

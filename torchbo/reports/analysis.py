@@ -71,9 +71,10 @@ def landscape(function: Function, coding: Coding) -> Landscape:
     values = values / _unit(values)
     steps = np.diff(values.reshape(_STEPS + 1, _WALKS, -1), axis=0)
     variance = np.where(np.ptp(values, axis=0) > 0, values.var(0), np.nan)
+    ranks = [sum(np.sort(column).searchsorted(column, side) for side in ("left", "right")) for column in values.T]
     with np.errstate(invalid="ignore", divide="ignore"):
         return Landscape(
             autocorrelation=(1 - (steps**2).mean((0, 1)) / 2 / variance).clip(-1, 1),
             neutrality=(np.abs(steps) <= TOLERANCE * values.std(0)).mean((0, 1)),
-            rank_correlation=np.atleast_2d(np.corrcoef([np.sort(column).searchsorted(column) for column in values.T])),
+            rank_correlation=np.atleast_2d(np.corrcoef(ranks)),
         )

@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass
 from functools import cached_property, reduce
-from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -13,13 +12,12 @@ from torchbo.devices import FEWEST_EXACT_RESULTS, most_exact_results
 from torchbo.history import History
 from torchbo.pareto import front_ranks
 from torchbo.surrogates.conditioning import condition, condition_sparsely, moments_at_results
-from torchbo.surrogates.fitting import Data, default_prior, fit_hyperparameters
+from torchbo.surrogates.fitting import Data
 from torchbo.surrogates.gp import GP, Located, Moments
 from torchbo.surrogates.kernel import Features
+from torchbo.surrogates.learning import Results, choose_shapes, find_hyperparameters, prepare
 from torchbo.surrogates.tensors import pareto_mask, torch_coding, upload
-from torchbo.surrogates.warping import Warp, warp_constants
-
-FIT_RESULTS = 400  # hyperparameters are fitted to at most this many results of each metric
+from torchbo.surrogates.warping import Warp
 
 
 @dataclass(frozen=True)
@@ -99,18 +97,6 @@ class Belief:
         return self.warp.inverse(values) * self.signs
 
 
-class _Results(NamedTuple):
-    """The results that can be modelled, in NumPy, with NaN where a box lacks one."""
-
-    numbers: np.ndarray  # n x d
-    losses: np.ndarray  # n x b
-    errors: np.ndarray  # n x b
-    stopped: np.ndarray  # n
-
-    def take(self, rows: np.ndarray) -> "_Results":
-        return _Results(*(field[rows] for field in self))
-
-
 def fit_belief(history: History, device: str, exact: bool = False) -> Belief:
     """If trials have failed, one more box models failure as 1 and success as 0, with a limit between them.
 
@@ -126,11 +112,13 @@ def fit_belief(history: History, device: str, exact: bool = False) -> Belief:
     if failed.any():
         limits.append((len(signs), 1.0, 0.5))
         values, errors, signs = np.c_[values, failed], np.c_[errors, np.zeros(len(failed))], [*signs, 1.0]
-    results = _Results(history.numbers, values * signs, errors, history.in_state("stopped")).take(usable)
+    results = Results(history.numbers, values * signs, errors, history.in_state("stopped")).take(usable)
 
     features = Features(coding := torch_coding(history.space, device))
-    warp, points, data = _prepare(results, features)
-    hyperparameters = _hyperparameters(results, data, features, history.memo)
+    # With one objective only the best results matter, and the choice gains nothing. A front spans the whole range.
+    shapes = choose_shapes(results, len(goals.metrics) if m > 1 else 0, features, history.memo)
+    warp, points, data = prepare(results, shapes, features)
+    hyperparameters = find_hyperparameters(results, shapes, data, features, history.memo)
     boxes = [box for box, _, _ in limits]
     sides = coding.array([side * signs[box] for box, side, _ in limits])
     bounds = warp.select(coding.indices(boxes))(coding.array([bound * signs[box] for box, _, bound in limits])[:, None])
@@ -150,42 +138,6 @@ def fit_belief(history: History, device: str, exact: bool = False) -> Belief:
         gp = posterior(_without_hope_at_failures(data, gp, points, m), "posterior with guesses")
     thresholds = coding.array([goals.thresholds.get(name, np.nan) * sign_of[name] for name in goals.objectives])
     return Belief(gp, warp, coding.array(signs)[:, None], m, limited, thresholds, points[rows], data.take(rows))
-
-
-def _prepare(results: _Results, features: Features) -> tuple[Warp, Tensor, Data]:
-    coding, losses, observed = features.coding, results.losses.T, np.isfinite(results.losses.T)
-    # Stopped trials are many and poor. Scaled to them, the warp would lose the detail among the finished ones.
-    finished = observed & ~results.stopped
-    scales = np.where(finished.sum(1, keepdims=True) >= 3, finished, observed)
-    constants = [warp_constants(row[chosen]) for row, chosen in zip(losses, scales, strict=True)]
-    warp = Warp(*coding.array(np.array(constants).T[..., None]))
-    targets, seen = warp(coding.array(losses)).nan_to_num(0.0), coding.array(observed)
-    known = (coding.array(np.nan_to_num(results.errors.T)) / warp.stretch(targets)).square() + (1 - seen)
-    points = coding.points(results.numbers)
-    return warp, points, Data(features(points), features.owner, targets, seen, known, bool(observed.all()))
-
-
-def _hyperparameters(results: _Results, data: Data, features: Features, memo: dict[Any, Any]) -> Tensor:
-    """With many results they are fitted to a sample, which changes only as the results grow by a tenth.
-
-    So most proposals reuse the last fit, and yet depend on nothing but the history.
-    """
-
-    def fit(data: Data) -> Tensor:
-        prior = default_prior(len(features.coding.space), data.targets)
-        return fit_hyperparameters(data, features.effects(data.features), prior)
-
-    if (n := len(results.losses)) <= FIT_RESULTS:
-        return fit(data)
-    settled = int(FIT_RESULTS * 1.1 ** np.floor(np.emath.logn(1.1, n / FIT_RESULTS)))
-    order = np.r_[np.random.default_rng(0).permutation(settled), np.arange(settled, n)]
-    observed = np.isfinite(results.losses[order]).T
-    sample = results.take(np.unique(np.concatenate([order[seen][:FIT_RESULTS] for seen in observed])))
-    key = (data.targets.device, *(field.tobytes() for field in sample))
-    if memo.get("fitted to") != key:
-        memo["hyperparameters"] = fit(_prepare(sample, features)[2])
-        memo["fitted to"] = key
-    return memo["hyperparameters"]
 
 
 def _without_hope_at_failures(data: Data, gp: GP, points: Tensor, m: int) -> Data:

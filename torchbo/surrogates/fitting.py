@@ -12,7 +12,7 @@ import torch
 from torch import Tensor
 
 from torchbo.devices import chunk_rows
-from torchbo.surrogates.kernel import distances, matern_slope, mixed_kernel
+from torchbo.surrogates.kernel import Features, distances, matern_slope, mixed_kernel
 from torchbo.surrogates.roots import Root, invert_lower
 
 MAX_STEPS = 15
@@ -120,14 +120,16 @@ def likelihood_terms(data: Data, likenesses: Tensor, hyperparameters: Tensor) ->
 
 
 @torch.inference_mode()
-def fit_hyperparameters(data: Data, effects: Tensor, prior: Prior) -> Tensor:
-    """b x (d + 4), for as many boxes at once as the device works well on."""
-    likenesses, (b, n) = effect_likenesses(effects), data.targets.shape
-    size = chunk_rows(effects.device, n * max(n, len(data.owner)), least=1)
-    return torch.cat([_fit(data.select(slice(box, box + size)), likenesses, prior) for box in range(0, b, size)])
+def fit_hyperparameters(features: Features, data: Data) -> tuple[Tensor, Tensor]:
+    """b x (d + 4), and their negative log posterior, b. As many boxes are fitted at once as suits the device."""
+    likenesses, (b, n) = effect_likenesses(features.effects(data.features)), data.targets.shape
+    prior = default_prior(len(features.coding.space), data.targets)
+    size = chunk_rows(likenesses.device, n * max(n, len(data.owner)), least=1)
+    fits = [_fit(data.select(slice(box, box + size)), likenesses, prior) for box in range(0, b, size)]
+    return torch.cat([found for found, _ in fits]), torch.cat([loss for _, loss in fits])
 
 
-def _fit(data: Data, likenesses: Tensor, prior: Prior) -> Tensor:
+def _fit(data: Data, likenesses: Tensor, prior: Prior) -> tuple[Tensor, Tensor]:
     """A step that fails or does not improve is shortened, so at worst the prior's mode is returned."""
     best = trying = prior.mean.expand(len(data.targets), -1)
     lowest, promise = best.new_full((2, len(best)), math.inf)
@@ -149,4 +151,4 @@ def _fit(data: Data, likenesses: Tensor, prior: Prior) -> Tensor:
         if (promise * reach < tolerance).all():
             break
         trying = (best - reach[:, None] * direction).clamp(prior.low, prior.high)
-    return best
+    return best, lowest

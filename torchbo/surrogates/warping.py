@@ -7,6 +7,8 @@ import numpy as np
 from torch import Tensor
 
 LARGEST_RATIO = 1e30  # of a gap to the offset: past it, a result is as bad as can be
+# Offsets, in median distances to the best: the usual one, one for a metric that multiplies, and one that adds up.
+SHAPES = (1.0, 0.1, 20.0)
 KNEE = 0.1  # of the offset: how near its pole the logarithm becomes a line
 
 
@@ -39,12 +41,12 @@ class Warp:
         return Warp(self.best[rows], self.offset[rows], self.centre[rows], self.spread[rows])
 
 
-def warp_constants(losses: np.ndarray) -> tuple[float, float, float, float]:
-    """A `Warp`'s fields for one metric's results. The offset is their median distance to the best."""
+def warp_constants(losses: np.ndarray, shape: int) -> tuple[float, float, float, float]:
+    """A `Warp`'s fields for one metric's results. The offset is one of the SHAPES."""
     gaps = np.sort(losses - losses.min())
     positive = gaps[gaps > 0]
     if not len(positive):
         return losses.min(), abs(losses.min()) or 1.0, 0.0, 1.0
-    offset = positive[len(positive) // 2]
+    offset = SHAPES[shape] * positive[len(positive) // 2]
     logs = np.log1p(gaps.clip(max=float(offset) * LARGEST_RATIO) / offset)
     return losses.min(), offset, logs.mean(), logs.std()
