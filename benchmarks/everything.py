@@ -56,7 +56,7 @@ def filled(size: int, space: str = "mixed", m: int = 1, limits: int = 0, **optio
 
 
 def proposal(size: int, device: str, **options) -> Callable[[], object]:
-    filled(20, device=device, **options).ask(2)  # imports and first calls
+    filled(20, device=device, **options).ask(4 * BATCH)  # imports and first calls
     return partial(filled(size, device=device, **options).ask, BATCH)
 
 

@@ -25,5 +25,5 @@ if __name__ == "__main__":
             axes.plot(np.arange(len(curve)) + 1, curve, "-" if "torchbo" in player else "--", label=player, **style)
         axes.set(title=title, xlabel="trials", ylabel="log10 normalised regret", xlim=(1, 100))
         axes.grid(alpha=0.3)
-        axes.legend(loc="lower left")
+        axes.legend(loc="upper right", ncols=2)
     figure.savefig(sys.argv[1], dpi=100)
