@@ -132,10 +132,12 @@ def test_spare_trials_are_made_anew_once_results_pause():
     assert [began for _, began in world.starts[17:]] == list(range(200, 900, 100))
 
 
-def test_more_slots_than_a_batch_holds_are_filled_in_turns():
+def test_more_slots_than_a_batch_holds_are_filled_in_turns(monkeypatch):
+    asked, ask = [], Study.ask
+    monkeypatch.setattr(Study, "ask", lambda study, q: asked.append(q) or ask(study, q))
     world = World(lambda number, attempt: (10, GOOD), capacity=600)
     assert world.run(600, slots=600) == ["completed"] * 600
-    assert [world.starts[number][1] for number in (255, 256, 599)] == [0, 1, 2]
+    assert asked[:3] == [256, 256, 88] and {began for _, began in world.starts} == {0}
 
 
 def test_an_objection_that_comes_while_proposing_holds_the_trial_back():

@@ -100,8 +100,8 @@ class Belief:
 def fit_belief(history: History, device: str, exact: bool = False) -> Belief:
     """If trials have failed, one more box models failure as 1 and success as 0, with a limit between them.
 
-    Past what the device can factor in about a second, and unless `exact`, the GP is sparse: the belief's points
-    are then the best results and a sample of the rest, and the others act through them.
+    Past the device's allowance, and unless `exact`, the GP is sparse: the belief's points are then the best results
+    and a sample of the rest, and the others act through them.
     """
     goals, values, errors, failed = history.goals, history.values, history.errors, history.in_state("failed")
     sign_of = {limit.metric: limit.sign for limit in goals.constraints}

@@ -147,8 +147,11 @@ class Scheduler:
                 trials = self._ask(partial(self._propose, list(self._spare), self._meanwhile), lacking + self._reserve)
                 self._spare += trials
                 return False
-        elif lacking > 0 and not (self._used_up or self._spare):  # Spare trials hold the next numbers.
-            self._waiting += [trial.number for trial in self._ask(self._study.ask, lacking)]
+        else:
+            while lacking > 0 and not (self._used_up or self._spare):  # Spare trials hold the next numbers.
+                trials = self._ask(self._study.ask, lacking)
+                self._waiting += [trial.number for trial in trials]
+                lacking -= len(trials)
         self._start_ready()
         return True
 
