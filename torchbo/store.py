@@ -12,12 +12,12 @@ import numpy as np
 from filelock import FileLock, Timeout
 
 from torchbo.errors import ConfigError, StorageError, require_known
+from torchbo.files import STORE_FILE
 from torchbo.trial import Trial
 
 APPLICATION_ID = 0x7462626F  # "tbbo": tells our files from other programs' databases
 FORMAT_VERSION = 1
 BUSY_SECONDS = 60
-FILE_NAME = "torchbo.db"  # in a sweep folder
 _SCHEMA = (
     "CREATE TABLE studies (name TEXT PRIMARY KEY, settings TEXT NOT NULL)",
     "CREATE TABLE trials (study TEXT NOT NULL, number INTEGER NOT NULL, revision INTEGER NOT NULL,"
@@ -135,7 +135,7 @@ class Store:
 
 def study_file(path: str | Path) -> Path:
     """The file itself, or the one in a sweep's folder."""
-    return file / FILE_NAME if (file := Path(path).expanduser()).is_dir() else file
+    return file / STORE_FILE if (file := Path(path).expanduser()).is_dir() else file
 
 
 def find_store(path: str | Path, study: str | None = None) -> Store:

@@ -11,7 +11,7 @@ import pytest
 PACKAGE = Path(__file__).parents[2] / "torchbo"
 ROWS = [
     "errors limits parameters expressions pool space coding trial objectives stopping history hunches progress"
-    " table devices pareto",
+    " table devices pareto files",
     "surrogates sheets",
     "acquisition",
     "strategies store ledger trial_folder definition planning head_start",
@@ -44,6 +44,7 @@ def test_no_module_imports_from_a_row_above_or_in_a_circle():
     ("code", "absent"),
     [
         ("import torchbo", "numpy torch"),
+        ("import torchbo.sweep.sweeper", "numpy filelock torch"),
         ("import torchbo as tb; tb.Study({'x': tb.Float(0, 1)}, strategy='random').ask()", "torch scipy pandas"),
         ("import torchbo as tb; tb.Study({'x': tb.Float(0, 1)}).optimize(lambda x: x, 7)", "gpytorch botorch pandas"),
     ],

@@ -6,9 +6,10 @@ from typing import Any
 from torchbo.cli import Answer
 from torchbo.cli.targets import require_folder
 from torchbo.errors import ConfigError, TorchboError
+from torchbo.files import STORE_FILE
 from torchbo.reports.summary import pairs, printable, standing
 from torchbo.reports.winners import describe_from_files
-from torchbo.store import FILE_NAME, find_store
+from torchbo.store import find_store
 from torchbo.study import Study
 from torchbo.trial import Trial
 
@@ -49,7 +50,7 @@ def report(options: Namespace) -> Answer:
     from torchbo.reports.page import write_report
 
     study, file = Study.load(options.study, options.study_name), find_store(options.study, options.study_name).path
-    path = options.output or file.with_name("report.html" if file.name == FILE_NAME else f"{file.stem}.html")
+    path = options.output or file.with_name("report.html" if file.name == STORE_FILE else f"{file.stem}.html")
     if path.suffix.lower() not in (".html", ".htm"):
         raise ConfigError(f"The report replaces its file, so its name must end in .html, unlike {path}.")
     require_folder(path)

@@ -29,7 +29,7 @@ T = TypeVar("T")
 STARTUP = 15
 EPSILON = 0.02
 N_DESIGNS = 4096
-DESIGNS_PER_RESULT = 100  # predicting this many designs weighs as much as one result, in choosing the device
+DESIGNS_PER_RESULT = 100  # predicting this many designs weighs as much as one result, in choosing threads and device
 
 
 class EpsilonPal:

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from functools import cached_property
 
 import numpy as np
 import torch
@@ -32,8 +33,11 @@ class FunctionDraws:
         self._pairs = array(rng.standard_normal((b, waves, count))) * (pairs / waves).sqrt()
         noise = self._gp.whitened_noise(array(rng.standard_normal((b, n, count))).mT)
         residuals = self._gp.whitened[:, None] - self._gp.root.whiten(self._prior(self._gp.scaled).mT) - noise
-        self._corrections = self._gp.root.weigh(residuals).mT
         self._residuals = residuals.mT
+
+    @cached_property
+    def _corrections(self) -> Tensor:
+        return self._gp.root.weigh(self._residuals.mT).mT
 
     def _prior(self, scaled: Tensor) -> Tensor:
         scaled, effects = self._gp.kernel.split(scaled)

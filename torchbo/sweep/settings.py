@@ -9,8 +9,8 @@ from typing import Any
 from omegaconf import OmegaConf
 
 from torchbo.errors import ConfigError, require_known
+from torchbo.files import STORE_FILE
 from torchbo.parameters import is_number, require_count
-from torchbo.store import FILE_NAME
 from torchbo.sweep import optuna_config
 from torchbo.sweep.app import App
 
@@ -84,7 +84,7 @@ def read_settings(app: App, defaults: Mapping[str, Any]) -> Settings:
         seconds = given[key]
         _require(given, key, seconds is None or (is_number(seconds) and 0 < seconds < math.inf), "seconds, above zero")
 
-    storage = app.sweep_dir / FILE_NAME
+    storage = app.sweep_dir / STORE_FILE
     if given["storage"] is not None:
         storage = optuna_config.storage_path(given["storage"], remarks)
     name = "study" if given["study_name"] is None else str(given["study_name"])
